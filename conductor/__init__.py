@@ -1,0 +1,1 @@
+"""The conductor: admission, upkeep, the HTTP API and its clients."""

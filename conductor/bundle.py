@@ -1,0 +1,24 @@
+"""Everything that one `conductor import` brings, whatever format it came in."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from scheduler_worker.contract import Adoption, Host, Pool, Quota
+from scheduler_worker.contract.fields import Json, Name, Resources, Text
+
+
+class Bundle(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    hosts: list[Host] = Field(default_factory=list)
+    pools: list[Pool] = Field(default_factory=list)
+    quotas: dict[Name, Quota] = Field(default_factory=dict)
+    instances: list[Adoption] = Field(default_factory=list)
+    """Running VMs, each with its `instance_id`."""
+    cordons: dict[Name, Text] = Field(default_factory=dict)
+    """Hosts that are out of service, with the reason."""
+    host_usage: dict[Name, Resources] = Field(default_factory=dict)
+    """All that the source says is in use on a host. What no VM explains stays charged."""
+    pool_usage: dict[Name, Resources] = Field(default_factory=dict)
+    """The same for a pool."""
+    saved: list[Json] = Field(default_factory=list)
+    """The lines of an export that have a `saved` field: allocations, requests and history."""

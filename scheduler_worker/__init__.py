@@ -1,0 +1,1 @@
+"""The scheduler worker, and the contract, engine, ledger and bus that it shares."""

@@ -1,0 +1,49 @@
+"""The public records. They are the same in JSON and msgpack."""
+
+from scheduler_worker.contract.constraints import Constraint, Preference
+from scheduler_worker.contract.events import (
+    Event,
+    Expired,
+    Failed,
+    Reason,
+    Selected,
+    Selection,
+    parse_event,
+)
+from scheduler_worker.contract.hosts import (
+    Heartbeat,
+    Host,
+    HostStatus,
+    Inventory,
+    Pool,
+    PoolStatus,
+    Quota,
+    QuotaStatus,
+)
+from scheduler_worker.contract.instances import Adoption, Instance
+from scheduler_worker.contract.requests import Group, Request, Spec
+
+__all__ = [
+    "Adoption",
+    "Constraint",
+    "Event",
+    "Expired",
+    "Failed",
+    "Group",
+    "Heartbeat",
+    "Host",
+    "HostStatus",
+    "Instance",
+    "Inventory",
+    "Pool",
+    "PoolStatus",
+    "Preference",
+    "Quota",
+    "QuotaStatus",
+    "Reason",
+    "Request",
+    "Selected",
+    "Selection",
+    "Spec",
+    "parse_event",
+]

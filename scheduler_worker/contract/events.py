@@ -1,0 +1,131 @@
+"""What we publish. The worker builds these as plain maps; readers parse them with this."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any, Literal
+
+from pydantic import Field
+
+from scheduler_worker.contract.fields import Json, Reply
+
+VERSION = 1
+SELECTED = "placement.selected"
+FAILED = "placement.failed"
+WAITING = "placement.waiting"
+EXPIRED = "allocation.expired"
+
+
+class Reason(StrEnum):
+    """Why a request failed. The first that applies wins."""
+
+    INVALID_REQUEST = "invalid_request"
+    NEVER_FITS = "never_fits"
+    QUOTA_EXCEEDED = "quota_exceeded"
+    HOSTS_UNAVAILABLE = "hosts_unavailable"
+    NO_CAPACITY = "no_capacity"
+    GROUP_RULE = "group_rule"
+    SEARCH_EXHAUSTED = "search_exhausted"
+    CANCELLED = "cancelled"
+    ATTEMPTS_EXHAUSTED = "attempts_exhausted"
+    INTERNAL_ERROR = "internal_error"
+
+    @property
+    def retryable(self) -> bool:
+        return self not in ("invalid_request", "never_fits", "cancelled", "attempts_exhausted")
+
+
+class Event(Reply):
+    version: int
+    type: str
+    event_id: str
+    time: str
+    request_id: str | None = None
+    instance_ids: list[str | None] = Field(default_factory=list)
+    project: str | None = None
+    warnings: list[str] = Field(default_factory=list)
+
+
+class Selection(Reply):
+    instance_id: str
+    host: str
+    pools: dict[str, str]
+
+
+class Selected(Event):
+    type: Literal["placement.selected"]
+    selections: list[Selection]
+
+
+class Rejected(Reply):
+    rule: str
+    hosts: int
+
+
+class Closest(Reply):
+    host: str
+    rule: str
+    needed: Any = None
+    available: Any = None
+    blocked_by: list[str] = Field(default_factory=list)
+    """The members of a group that keep the VM off this host."""
+
+
+class Remedy(Reply):
+    """A change under which the engine was seen to place the request."""
+
+    text: str
+    change: Json
+
+
+class Failed(Event):
+    """A refusal: final, unless its type is `placement.waiting`."""
+
+    type: Literal["placement.failed", "placement.waiting"]
+    reason: str
+    retryable: bool
+    summary: str
+    """Safe to show a tenant: it names no host."""
+    message: str
+    hosts_total: int
+    rejected: list[Rejected]
+    closest: list[Closest]
+    remedies: list[Remedy] = Field(default_factory=list)
+    tried: list[str] = Field(default_factory=list)
+
+
+class Expired(Event):
+    type: Literal["allocation.expired"]
+    host: str
+
+
+_KINDS: dict[str, type[Event]] = {
+    SELECTED: Selected,
+    FAILED: Failed,
+    WAITING: Failed,
+    EXPIRED: Expired,
+}
+
+
+def parse_event(data: Json) -> Event:
+    """The event as its own class, or as a plain `Event` if its type is new to us."""
+    return _KINDS.get(data["type"], Event).model_validate(data)
+
+
+def failure(reason: Reason, summary: str, message: str = "", **details: Any) -> Json:
+    """The fields that every failure has, beside those of any event."""
+    return {
+        "reason": reason.value,
+        "retryable": reason.retryable,
+        "summary": summary,
+        "message": message or summary,
+        "hosts_total": 0,
+        "rejected": [],
+        "closest": [],
+        "remedies": [],
+        **details,
+    }
+
+
+def timestamp(ms: float) -> str:
+    moment = datetime.fromtimestamp(ms / 1000, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,58 @@
+"""A VM as the ledger knows it."""
+
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from scheduler_worker.contract import limits
+from scheduler_worker.contract.fields import Json, Name, Record, Reply, without
+from scheduler_worker.contract.requests import Spec
+
+InstanceState = Literal["held", "active", "moving"]
+
+
+class Adoption(Spec):
+    """A VM that already runs, to be taken into the ledger where it is."""
+
+    instance_id: Name | None = None
+    host: Name
+    pools: dict[Name, Name] = Field(default_factory=dict, max_length=limits.MAX_RESOURCES)
+    """The pool that a resource comes from, where it is not the first that has room."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_back(cls, data: Any) -> Any:
+        return without(("state", "claim", "expires", "moving_to", "tried"), data)
+
+    @model_validator(mode="after")
+    def _has_resources(self) -> Self:
+        if "resources" not in self.model_fields_set:
+            raise ValueError("resources is required")
+        return self
+
+
+class Claim(Record):
+    claim: Name
+    """The ID of the request that made the hold or the move."""
+
+
+class Destination(Reply):
+    host: str
+    resources: dict[str, int | float]
+    pools: dict[str, str]
+
+
+class Instance(Destination):
+    instance_id: str
+    state: InstanceState
+    claim: str | None
+    """The newest claim; none for a VM that was adopted and has not moved."""
+    project: str
+    constraints: list[Json]
+    preferences: list[Json]
+    groups: list[Json]
+    strategy: str | None
+    expires: str | None
+    moving_to: Destination | None
+    tried: list[str]
+    """The hosts on which it failed to boot."""

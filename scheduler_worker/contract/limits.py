@@ -1,0 +1,23 @@
+"""Bounds on what we accept, each set well above real use."""
+
+MAX_AMOUNT = 10**9
+# Keeps a capacity in thousandths below 2**53, where Lua's numbers stop being exact.
+MAX_RATIO = 1000
+MAX_SECONDS = 30 * 24 * 3600
+MAX_PRIORITY = 10**6
+
+MAX_BODY_BYTES = 1 << 20
+MAX_IMPORT_BYTES = 256 << 20
+MAX_REQUESTS_PER_BODY = 1000
+
+MAX_INSTANCES = 1000
+MAX_RESOURCES = 64
+MAX_GROUPS = 16
+MAX_TESTS = 256
+MAX_NESTING = 16
+MAX_LIST = 1024
+MAX_TEXT = 4096
+
+MAX_ATTRIBUTES = 1024
+MAX_POOLS = 64
+MAX_REPORTED_INSTANCES = 10_000

@@ -1,0 +1,114 @@
+"""What an upstream service asks for."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from scheduler_worker.contract import limits
+from scheduler_worker.contract.constraints import Constraint, Preference
+from scheduler_worker.contract.fields import (
+    AttributeName,
+    Json,
+    Name,
+    PositiveSeconds,
+    Record,
+    Resources,
+    Seconds,
+)
+
+GroupPolicy = Literal[
+    "anti-affinity", "affinity", "partition", "soft-affinity", "soft-anti-affinity"
+]
+Strategy = Literal["spread", "pack"]
+Action = Literal["place", "move", "resize", "retry"]
+
+HARD_POLICIES = ("anti-affinity", "affinity", "partition")
+
+
+class Group(Record):
+    """Membership of a group, with the rule that all its members share."""
+
+    name: Name
+    policy: GroupPolicy
+    scope: AttributeName = "host"
+    max_per_domain: Annotated[int, Field(strict=True, ge=1, le=limits.MAX_AMOUNT)] = 1
+    partition: Name | None = None
+
+    @model_validator(mode="after")
+    def _suits_its_policy(self) -> Self:
+        if self.max_per_domain != 1 and self.policy != "anti-affinity":
+            raise ValueError("max_per_domain goes only with the policy anti-affinity")
+        if (self.partition is None) == (self.policy == "partition"):
+            raise ValueError("a partition label goes with the policy partition, which needs one")
+        return self
+
+
+def _distinct_groups(groups: list[Group]) -> list[Group]:
+    if len({group.name for group in groups}) < len(groups):
+        raise ValueError("names a group twice")
+    return groups
+
+
+def _distinct_ids(ids: list[str]) -> list[str]:
+    if len(set(ids)) < len(ids):
+        raise ValueError("names an instance twice")
+    return ids
+
+
+def _in_name_order(resources: Json) -> Json:
+    return dict(sorted(resources.items()))
+
+
+class Spec(Record):
+    """What one VM needs and prefers: the part of a request that an instance keeps."""
+
+    project: Name = "default"
+    resources: Annotated[Resources, AfterValidator(_in_name_order)] = Field(default_factory=dict)
+    constraints: list[Constraint] = Field(default_factory=list, max_length=limits.MAX_TESTS)
+    preferences: list[Preference] = Field(default_factory=list, max_length=limits.MAX_TESTS)
+    groups: Annotated[list[Group], AfterValidator(_distinct_groups)] = Field(
+        default_factory=list, max_length=limits.MAX_GROUPS
+    )
+    strategy: Strategy | None = None
+    """Unless given, the cell's default."""
+
+    @model_validator(mode="after")
+    def _has_few_enough_tests(self) -> Self:
+        for rules in (self.constraints, self.preferences):
+            if rules and sum(1 for rule in rules for _ in rule.tests()) > limits.MAX_TESTS:
+                raise ValueError(f"constraints and preferences take {limits.MAX_TESTS} tests each")
+        return self
+
+
+class Request(Spec):
+    request_id: Name | None = None
+    instance_ids: Annotated[list[Name], AfterValidator(_distinct_ids)] = Field(
+        min_length=1, max_length=limits.MAX_INSTANCES
+    )
+    action: Action = "place"
+    claim: Name | None = None
+    """With `retry`: the claim whose boot failed."""
+    priority: Annotated[
+        int, Field(strict=True, ge=-limits.MAX_PRIORITY, le=limits.MAX_PRIORITY)
+    ] = 0
+    wait_s: Seconds = 0
+    hold_s: PositiveSeconds | None = None
+
+    @model_validator(mode="after")
+    def _suits_its_action(self) -> Self:
+        action = self.action
+        if action in ("place", "resize") and not self.resources:
+            raise ValueError(f"resources is required to {action}")
+        if action in ("move", "retry") and self.resources:
+            raise ValueError(f"resources cannot change in a {action}; use the action resize")
+        if action != "place" and self.groups:
+            raise ValueError(f"groups cannot change in a {action}")
+        if action in ("move", "resize") and self.hold_s:
+            raise ValueError(f"hold_s is invalid with a {action}, which never expires")
+        if action != "retry" and self.claim:
+            raise ValueError("claim goes only with the action retry")
+        return self
+
+    def canonical(self) -> str:
+        """JSON that is equal for two requests exactly when they ask the same."""
+        return self.model_dump_json(exclude_defaults=True)
