@@ -1,0 +1,129 @@
+"""A host written flat, as a spreadsheet's row has it, turned into a host record."""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from conductor.importers.report import Warn, field
+from scheduler_worker.contract.fields import Json
+
+_FIELDS = {
+    "name": "name", "host": "name", "hostname": "name", "host_name": "name",
+    "pools": "pools", "projects": "projects", "heartbeat_s": "heartbeat_s",
+    "state": "state", "cordon_reason": "cordon_reason",
+}  # fmt: skip
+_RESOURCES = {
+    **dict.fromkeys(("vcpu", "vcpus", "cpu", "cpus"), ("vcpu", 1)),
+    **dict.fromkeys(("memory_mb", "memory_mib", "ram_mb", "ram_mib"), ("memory_mb", 1)),
+    **dict.fromkeys(("memory_gb", "memory_gib", "ram_gb", "ram_gib"), ("memory_mb", 1024)),
+    **dict.fromkeys(("disk_gb", "disk_gib"), ("disk_gb", 1)),
+    **dict.fromkeys(("disk_tb", "disk_tib"), ("disk_gb", 1024)),
+    **dict.fromkeys(("gpu", "gpus"), ("gpu", 1)),
+}
+_WITHOUT_UNIT = {"memory": "memory_mb", "mem": "memory_mb", "ram": "memory_mb", "disk": "disk_gb"}
+_SETTING = re.compile(r"(.+)[._](total|reserved|ratio|max_unit|min_free|enforced)")
+_NUMBER = re.compile(r"[0-9]{1,12}(\.[0-9]{1,12})?")
+_GROUPED_OR_DECIMAL = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
+_FLAGS = {"true": True, "false": False}
+
+
+class _Column(NamedTuple):
+    part: str
+    """`field`, `inventory` or `attributes`."""
+    name: str
+    setting: str = ""
+    scale: int = 1
+
+
+@lru_cache(maxsize=4096)
+def _column(title: str) -> _Column:
+    title = title.strip()
+    prefix, _, rest = title.partition(".")
+    if prefix.lower() == "attributes" and rest:
+        return _Column("attributes", rest)
+    key = re.sub(r"[\s()]+", "_", title.lower()).strip("_")
+    plain = key.replace("-", "_")
+    if plain in _FIELDS:
+        return _Column("field", _FIELDS[plain])
+    name, setting = match.groups() if (match := _SETTING.fullmatch(plain)) else (plain, "total")
+    if name in _RESOURCES:
+        resource, scale = _RESOURCES[name]
+        return _Column("inventory", resource, setting, 1 if setting == "ratio" else scale)
+    if name.startswith("inventory."):
+        return _Column("inventory", key[len("inventory.") : len(name)], setting)
+    return _Column("attributes", key)
+
+
+def is_header(titles: Iterable[Any]) -> bool:
+    columns = [_column(str(title)) for title in titles]
+    return _Column("field", "name") in columns and any(c.part == "inventory" for c in columns)
+
+
+def check_header(titles: Iterable[str]) -> None:
+    seen: dict[tuple[str, str, str], str] = {}
+    for title in filter(None, titles):
+        meaning = _column(title)[:3]
+        if better := _WITHOUT_UNIT.get(title.lower()):
+            raise ValueError(f"the column {title!r} has no unit; name it, say, {better}")
+        if meaning in seen:
+            raise ValueError(f"the columns {seen[meaning]!r} and {title!r} mean the same")
+        seen[meaning] = title
+
+
+def host_record(row: Json, warn: Warn) -> Json:
+    """Cells are text from CSV, and may already have a type from JSON or YAML."""
+    check_header(map(str, row))
+    record: Json = {"inventory": {}, "attributes": {}}
+    for title, cell in row.items():
+        if cell is None or cell == "":
+            continue
+        part, name, setting, scale = _column(str(title))
+        with field(title):
+            if part == "inventory":
+                value = _flag(cell) if setting == "enforced" else _amount(cell, scale)
+                record[part].setdefault(name, {})[setting] = value
+            elif part == "field":
+                record[name] = _field(name, cell)
+            elif name.endswith("[]"):
+                record[part][name.removesuffix("[]")] = _items(cell)
+            else:
+                record[part][name] = _flag(cell)
+                if _NUMBER.fullmatch(str(cell)) and "." not in str(title):
+                    warn(f"{title} is read as an attribute; a resource would be inventory.{name}")
+    if not record["inventory"]:
+        raise ValueError("gives no amount of any resource")
+    return record
+
+
+def _field(name: str, cell: Any) -> Any:
+    if name in ("pools", "projects"):
+        return _items(cell)
+    if name == "heartbeat_s":
+        return _amount(cell, 1)
+    if name == "name" and str(cell).lower().rstrip(":") in ("total", "totals", "sum"):
+        raise ValueError(f"{cell!r} looks like a row of totals and not a host; delete the row")
+    return str(cell).lower() if name == "state" else cell
+
+
+def _flag(cell: Any) -> Any:
+    return _FLAGS.get(cell.lower(), cell) if isinstance(cell, str) else cell
+
+
+def _items(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    return [item.strip() for item in re.split(r"[,;|\n]", cell) if item.strip()]
+
+
+def _amount(cell: Any, scale: int) -> float:
+    text = str(cell)
+    if isinstance(cell, str) and _GROUPED_OR_DECIMAL.fullmatch(text):
+        whole = text.replace(".", "")
+        raise ValueError(f"{text} is ambiguous; write {whole}, or {text}0 for the fraction")
+    if not _NUMBER.fullmatch(text):
+        raise ValueError(
+            f"takes a number such as 2048 or 1.5, with no comma, sign or unit, not {cell!r:.60}"
+        )
+    return float(Decimal(text) * scale)

@@ -1,0 +1,75 @@
+"""YAML that stops where the language would quietly change what someone typed."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+# Below these keys a number can only be an amount, so 1.50 loses nothing by becoming 1.5.
+_AMOUNTS = {"inventory", "resources", "limits", "weight", "heartbeat_s", "wait_s", "hold_s"}
+_PLAIN_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9_]*)")
+_TAG = "tag:yaml.org,2002:"
+
+
+def documents(text: str) -> Iterator[tuple[int, Any]]:
+    """Each document with its first line. One that is a list is given item by item."""
+    try:
+        loader = yaml.SafeLoader(text)
+        while loader.check_node():
+            node: Any = loader.get_node()
+            _check(node, set(), in_amounts=False)
+            for item in node.value if isinstance(node, yaml.SequenceNode) else [node]:
+                if (document := loader.construct_document(item)) is not None:  # type: ignore[no-untyped-call]
+                    yield item.start_mark.line + 1, document
+    except yaml.MarkedYAMLError as error:
+        where = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ValueError(f"is not YAML{where}: {error.problem}") from None
+    except yaml.YAMLError as error:
+        raise ValueError(f"is not YAML: {' '.join(str(error).split())}") from None
+
+
+def _check(node: yaml.Node, seen: set[yaml.Node], *, in_amounts: bool) -> None:
+    if node in seen:
+        return
+    seen.add(node)
+    if isinstance(node, yaml.ScalarNode):
+        _check_scalar(node, in_amounts=in_amounts)
+    elif isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _check(item, seen, in_amounts=in_amounts)
+    else:
+        keys = set()
+        for key, value in node.value:
+            name = str(key.value)
+            if name in keys:
+                raise ValueError(f"line {key.start_mark.line + 1}: the key {name!r} is given twice")
+            keys.add(name)
+            _check(key, seen, in_amounts=False)
+            _check(value, seen, in_amounts=in_amounts or name in _AMOUNTS)
+
+
+def _check_scalar(node: yaml.ScalarNode, *, in_amounts: bool) -> None:
+    text = node.value
+    match node.tag.removeprefix(_TAG):
+        case "timestamp" | "value":
+            # No record holds a date, and a bare = is our operator.
+            node.tag = _TAG + "str"
+            return
+        case "bool" if text.lower() not in ("true", "false"):
+            meaning = "true or false"
+        case "int" if not _PLAIN_INTEGER.fullmatch(text):
+            meaning = "a plain decimal number"
+        case "float" if ":" in text or not (in_amounts or _keeps_its_spelling(text)):
+            meaning = "a number in its shortest form"
+        case _:
+            return
+    line = node.start_mark.line + 1
+    raise ValueError(f'line {line}: {text} is ambiguous; write "{text}" for text, or {meaning}')
+
+
+def _keeps_its_spelling(text: str) -> bool:
+    try:
+        return repr(float(text)) == text
+    except ValueError:
+        return False
