@@ -1,0 +1,160 @@
+"""What an instance holds, in the form that the ledger stores.
+
+An allocation is charges against owners, plus places in groups. Amounts are whole thousandths.
+Optional fields are left out when empty, because Lua cannot tell an empty map from an empty list.
+"""
+
+from typing import NotRequired, TypedDict
+
+from scheduler_worker.contract.fields import INSTANCES
+from scheduler_worker.contract.requests import Group
+
+HOST, POOL, PROJECT = "host/", "pool/", "project/"
+"""An owner is one of these prefixes and a name. Names have no slash, so none can collide."""
+
+BUILDS = "/builds"
+"""The counter of a host's unconfirmed holds."""
+
+ONE = 1000
+
+Charges = dict[str, dict[str, int]]
+"""Owner to resource to amount."""
+
+
+class Membership(TypedDict):
+    name: str
+    policy: str
+    scope: str
+    max_per_domain: int
+    partition: NotRequired[str]
+
+
+class Site(TypedDict):
+    """A claim on one host."""
+
+    host: str
+    charges: Charges
+    domains: NotRequired[dict[str, str]]
+    """By group name; a group is missing if the host lacks its scope."""
+    claim: NotRequired[str]
+
+
+class Allocation(TypedDict):
+    project: str
+    site: Site
+    target: NotRequired[Site]
+    """Where it is moving."""
+    groups: NotRequired[list[Membership]]
+    rules: NotRequired[str]
+    """Its constraints, preferences and strategy, as JSON."""
+    expires: NotRequired[int]
+    """When an unconfirmed hold ends."""
+    tried: NotRequired[list[str]]
+    revision: NotRequired[int]
+    since: NotRequired[int]
+    """When it last changed."""
+    running: NotRequired[bool]
+    """Whether anyone has said that it booted."""
+    settled: NotRequired[list[list[str]]]
+    """The latest pairs of claim and `confirm` or `abort`, to tell a repeat from a mismatch."""
+
+
+class Account(TypedDict, total=False):
+    """An owner's counters and status."""
+
+    revision: int
+    used: dict[str, int]
+    limits: dict[str, int]
+    cordon: str
+    heartbeat_ms: int
+    seen: int
+    """When its silence began."""
+    reported: int
+    """When the last heartbeat came."""
+    min_free: dict[str, int]
+    free: dict[str, int]
+    penalised_until: int
+
+
+def membership(group: Group) -> Membership:
+    member = Membership(
+        name=group.name, policy=group.policy, scope=group.scope, max_per_domain=group.max_per_domain
+    )
+    if group.partition:
+        member["partition"] = group.partition
+    return member
+
+
+def sites(allocation: Allocation) -> list[Site]:
+    target = allocation.get("target")
+    return [allocation["site"], target] if target else [allocation["site"]]
+
+
+def footprint(allocation: Allocation) -> Charges:
+    """All that an allocation is charged: for each counter, the most that either site needs.
+
+    So a move pays once for its quota and a shared pool, and a resize in place holds the larger
+    of each amount.
+    """
+    site = allocation["site"]
+    if "target" not in allocation and "expires" not in allocation:
+        return site["charges"]
+    charges: Charges = {}
+    for part in sites(allocation):
+        for owner, amounts in part["charges"].items():
+            held = charges.setdefault(owner, {})
+            for resource, amount in amounts.items():
+                held[resource] = max(amount, held.get(resource, 0))
+    if "expires" in allocation:
+        charges[HOST + site["host"]][BUILDS] = ONE
+    return charges
+
+
+def domains_of(allocation: Allocation, group: str) -> set[str]:
+    found = (site.get("domains", {}).get(group) for site in sites(allocation))
+    return {domain for domain in found if domain is not None}
+
+
+def resources_of(site: Site) -> dict[str, int]:
+    return {
+        resource: amount
+        for owner, amounts in site["charges"].items()
+        if owner.startswith(PROJECT)
+        for resource, amount in amounts.items()
+        if resource != INSTANCES
+    }
+
+
+def pools_of(site: Site) -> dict[str, str]:
+    """The pool that each pooled resource comes from."""
+    return {
+        resource: owner.removeprefix(POOL)
+        for owner, amounts in site["charges"].items()
+        if owner.startswith(POOL)
+        for resource in amounts
+    }
+
+
+def charges_for(
+    project: str, host: str, resources: dict[str, int], pools: dict[str, str]
+) -> Charges:
+    whole = {**resources, INSTANCES: ONE}
+    charges = {PROJECT + project: whole, HOST + host: dict(whole)}
+    for resource, pool in pools.items():
+        charges.setdefault(POOL + pool, {})[resource] = charges[HOST + host].pop(resource)
+    return charges
+
+
+def low_resources(account: Account) -> dict[str, tuple[int, int]]:
+    """The resources whose reported free amount is under `min_free`, with both figures."""
+    free = account.get("free", {})
+    return {
+        resource: (free[resource], least)
+        for resource, least in account.get("min_free", {}).items()
+        if free.get(resource, least) < least
+    }
+
+
+def fresh_until(account: Account) -> int | None:
+    """The last moment at which a host that sends heartbeats is not stale."""
+    return account["seen"] + account["heartbeat_ms"] if "heartbeat_ms" in account else None

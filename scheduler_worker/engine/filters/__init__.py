@@ -1,0 +1,59 @@
+"""The rules that refuse hosts. A host is counted under the first that it fails."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from scheduler_worker.engine.arrays import Mask
+from scheduler_worker.engine.demand import Demand
+from scheduler_worker.engine.filters.avoided import avoided
+from scheduler_worker.engine.filters.builds import builds
+from scheduler_worker.engine.filters.check import Check, Filter, Stage
+from scheduler_worker.engine.filters.constraints import constraints
+from scheduler_worker.engine.filters.groups import groups, scoped
+from scheduler_worker.engine.filters.min_free import min_free
+from scheduler_worker.engine.filters.projects import projects
+from scheduler_worker.engine.filters.readiness import readiness
+from scheduler_worker.engine.filters.resources import host_room, pool_room, size
+from scheduler_worker.engine.headroom import headroom
+from scheduler_worker.engine.world import World
+
+FILTERS: dict[Filter, Stage] = {
+    avoided: Stage.RULES,
+    projects: Stage.RULES,
+    constraints: Stage.RULES,
+    scoped: Stage.RULES,
+    size: Stage.SIZE,
+    readiness: Stage.READY,
+    host_room: Stage.ROOM,
+    pool_room: Stage.ROOM,
+    min_free: Stage.ROOM,
+    builds: Stage.ROOM,
+    groups: Stage.GROUP,
+}
+
+# These give one answer for a `Demand.key` until a host's definition or readiness changes.
+_STEADY = (constraints, scoped, size, readiness)
+# `Headroom` keeps the answer of host_room. The rest run for every decision.
+_LIVE = tuple(each for each in FILTERS if each not in (*_STEADY, host_room))
+
+
+def fitting(demand: Demand, world: World) -> Mask:
+    """The hosts that pass every filter."""
+    fleet = world.fleet
+    steady = fleet.by_status.get(
+        demand.key, lambda: _narrow(np.ones(len(fleet.hosts), bool), _STEADY, demand, world)
+    )
+    return _narrow(steady & headroom(demand, fleet).fits, _LIVE, demand, world)
+
+
+def all_checks(demand: Demand, world: World) -> list[tuple[Stage, Check]]:
+    """Every rule with its own result, in order: the slow way, for explanations."""
+    return [(stage, check) for each, stage in FILTERS.items() for check in each(demand, world)]
+
+
+def _narrow(mask: Mask, filters: Iterable[Filter], demand: Demand, world: World) -> Mask:
+    for each in filters:
+        for check in each(demand, world):
+            mask &= check.passes
+    return mask

@@ -1,0 +1,24 @@
+"""A host boots only so many VMs at once."""
+
+from collections.abc import Iterator
+
+from scheduler_worker.engine.allocation import BUILDS, ONE
+from scheduler_worker.engine.arrays import Amounts
+from scheduler_worker.engine.demand import Demand
+from scheduler_worker.engine.filters.check import Check
+from scheduler_worker.engine.world import World
+
+RULE = "unconfirmed builds"
+
+
+def builds(demand: Demand, world: World) -> Iterator[Check]:
+    if (left := builds_left(demand, world)) is not None:
+        yield Check(RULE, left > 0, lambda row: {"needed": 1, "available": 0})
+
+
+def builds_left(demand: Demand, world: World) -> Amounts | None:
+    """How many more holds each host may take, if that limits this demand."""
+    if not demand.held or world.policy.max_builds is None:
+        return None
+    # The counter has no capacity, so what is "free" is the negative of its usage.
+    return world.policy.max_builds + world.fleet.hosts.column(BUILDS).free // ONE

@@ -1,0 +1,47 @@
+"""Each of a request's constraints must hold."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from scheduler_worker.contract.constraints import Constraint
+from scheduler_worker.contract.fields import Json
+from scheduler_worker.engine.arrays import Mask
+from scheduler_worker.engine.demand import Demand, fingerprint
+from scheduler_worker.engine.filters.check import Check
+from scheduler_worker.engine.fleet import Fleet
+from scheduler_worker.engine.matching import predicate
+from scheduler_worker.engine.world import World
+
+
+def constraints(demand: Demand, world: World) -> Iterator[Check]:
+    for rule in demand.constraints:
+        yield Check(str(rule), meeting(rule, world.fleet), partial(_detail, rule, world.fleet))
+
+
+def meeting(rule: Constraint, fleet: Fleet) -> Mask:
+    """The hosts that meet a constraint."""
+
+    def build() -> Mask:
+        if rule.attribute:
+            return fleet.attribute(rule.attribute).where(predicate(rule))
+        parts = [meeting(part, fleet) for part in rule.parts]
+        if rule.not_:
+            return ~parts[0]
+        combined: Mask = (np.logical_or if rule.any else np.logical_and).reduce(parts)
+        return combined
+
+    return fleet.by_definition.get(fingerprint([rule]), build)
+
+
+def values_seen(rule: Constraint, fleet: Fleet, host: str) -> Json:
+    """A host's value for each attribute that a constraint tests."""
+    return {str(test.attribute): fleet.value(host, str(test.attribute)) for test in rule.tests()}
+
+
+def _detail(rule: Constraint, fleet: Fleet, row: int) -> Json:
+    values = values_seen(rule, fleet, fleet.hosts.names[row])
+    if rule.attribute:
+        return {"needed": rule.value, "available": values[rule.attribute], "has": values}
+    return {"has": values}

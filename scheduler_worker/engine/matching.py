@@ -1,0 +1,119 @@
+"""What each operator of a constraint means."""
+
+import operator
+import re
+from collections.abc import Callable, Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from scheduler_worker.contract.constraints import Constraint, compile_regex
+
+Predicate = Callable[[Any], bool]
+"""Takes an attribute's value, or None where the host lacks the attribute."""
+
+_ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_INTEGER = re.compile(r"[-+]?\d{1,30}", re.ASCII)
+_DECIMAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_LEADING_VERSION = re.compile(r"v?\d+(\.\d+)*", re.ASCII)
+
+
+def holds(constraint: Constraint, attributes: Mapping[str, Any]) -> bool:
+    """Whether one host's attributes meet a constraint."""
+    if constraint.attribute:
+        return predicate(constraint)(attributes.get(constraint.attribute))
+    results = (holds(part, attributes) for part in constraint.parts)
+    if constraint.not_:
+        return not all(results)
+    return any(results) if constraint.any else all(results)
+
+
+def predicate(test: Constraint) -> Predicate:
+    wanted: Any = test.value
+    items = wanted if isinstance(wanted, list) else [wanted]
+    match test.op:
+        case "exists":
+            return lambda value: value is not None
+        case "=" | "in":
+            return _one_of(items)
+        case "!=" | "not_in":
+            equal = _one_of(items)
+            return lambda value: not equal(value)
+        case "contains":
+            each = [_one_of([item]) for item in items]
+            return lambda value: (
+                isinstance(value, list) and all(any(map(equal, value)) for equal in each)
+            )
+        case "glob":
+            return lambda value: any(fnmatchcase(text, wanted) for text in _texts(value))
+        case "regex":
+            pattern = compile_regex(wanted)
+            return lambda value: any(map(pattern.search, _texts(value)))
+        case "version":
+            allowed = SpecifierSet(wanted, prereleases=True)
+            return lambda value: (found := _version(value)) is not None and found in allowed
+    compare = _ORDER[str(test.op)]
+    return lambda value: (found := _number(value)) is not None and compare(found, wanted)
+
+
+def unreadable_as(test: Constraint, value: Any) -> str | None:
+    """What a test needed a host's value to be, if it is there and is no such thing."""
+    if value is None:
+        return None
+    if test.op == "version" and _version(value) is None:
+        return "a version"
+    if test.op in _ORDER and _number(value) is None:
+        return "a number"
+    if test.op == "contains" and not isinstance(value, list):
+        return "a list"
+    return None
+
+
+def domain_name(value: Any) -> str | None:
+    """The domain of a host with this value for a group's scope. Several values make none."""
+    texts = _texts(value)
+    return texts[0] if len(texts) == 1 else None
+
+
+def _one_of(items: list[Any]) -> Predicate:
+    # Kept apart by type, because to Python True equals 1.
+    texts = {item for item in items if isinstance(item, str)}
+    flags = {item for item in items if isinstance(item, bool)}
+    numbers = {item for item in items if not isinstance(item, str | bool)}
+
+    def equal(value: Any) -> bool:
+        if isinstance(value, bool):
+            return value in flags
+        if isinstance(value, str) and value in texts:
+            return True
+        return bool(numbers) and _number(value) in numbers
+
+    return equal
+
+
+def _number(value: Any) -> float | None:
+    if isinstance(value, str):
+        if _INTEGER.fullmatch(value):
+            return int(value)
+        return float(value) if _DECIMAL.fullmatch(value) else None
+    return value if type(value) in (int, float) else None
+
+
+def _texts(value: Any) -> list[str]:
+    if value is None or isinstance(value, list):
+        return value or []
+    if isinstance(value, bool):
+        return [str(value).lower()]
+    return [str(int(value) if isinstance(value, float) and value.is_integer() else value)]
+
+
+def _version(value: Any) -> Version | None:
+    if value is None or isinstance(value, bool | list):
+        return None
+    try:
+        return Version(str(value))
+    except InvalidVersion:
+        leading = _LEADING_VERSION.match(str(value))
+        return Version(leading.group()) if leading else None

@@ -1,0 +1,54 @@
+"""From the weighers' scores to the best hosts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from scheduler_worker.engine.arrays import Mask, Scores
+from scheduler_worker.engine.world import World
+
+_OUT = np.float32(2)
+"""Taken from the score of a host that is out of the running, which puts it below zero."""
+
+
+def best_rows(fits: Mask, scores: dict[str, Scores], world: World, count: int) -> list[int]:
+    """Up to `count` of the fitting hosts, the one to choose first."""
+    weights = world.policy.weights
+    tiers = list(scores.values()) if weights is None else [_weighted(scores, world)]
+    rows = _best(fits, tiers, count)
+    if world.stripe is None or not rows:
+        return rows
+    # A stripe relaxes the strategy alone: it picks among hosts that equal the best in all else.
+    equals = fits & world.stripe
+    for name, each in scores.items():
+        if name != "strategy":
+            equals &= each == each[rows[0]]
+    return list(dict.fromkeys(_best(equals, [scores["strategy"]], 1) + rows))[:count]
+
+
+def _weighted(scores: dict[str, Scores], world: World) -> Scores:
+    weights = {name: (world.policy.weights or {}).get(name, 1.0) for name in scores}
+    whole = sum(weights.values()) or 1.0
+    total = np.zeros(len(world.fleet.hosts), np.float32)
+    for name, each in scores.items():
+        total += np.float32(weights[name] / whole) * each
+    return total
+
+
+def _best(running: Mask, tiers: Sequence[Scores], count: int) -> list[int]:
+    """The best rows by the first tier; the later tiers, and then the name, break its ties."""
+    scores = tiers[0] - _OUT * ~running
+    rows: list[int] = []
+    while len(rows) < count:
+        row = int(scores.argmax())
+        if scores[row] < 0:
+            break
+        if len(tiers) == 1:
+            rows.append(row)
+            scores[row] = -1
+        else:
+            tied = scores == scores[row]
+            rows += _best(tied, tiers[1:], count - len(rows))
+            if len(rows) < count:
+                scores -= _OUT * tied
+    return rows

@@ -1,0 +1,121 @@
+"""Hosts for all the instances of a request, or for none."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler_worker.engine.arrays import Mask, Rows
+from scheduler_worker.engine.choice import Choice, choose, lent
+from scheduler_worker.engine.demand import Demand
+from scheduler_worker.engine.filters import fitting
+from scheduler_worker.engine.slots import (
+    affinity_cells,
+    host_slots,
+    most_in_cells,
+    shared_limits,
+)
+from scheduler_worker.engine.world import World
+
+_STEPS_PER_CELL = 2000
+_STEPS_IN_ALL = 10_000
+
+Take = Callable[[Demand, Choice], None]
+"""Writes a choice into the world."""
+
+
+class Found(NamedTuple):
+    choices: list[Choice]
+    """One for each demand; or, if fewer, as far as the best attempt got."""
+    exhausted: bool = False
+    """The search stopped at its bound, so there may be an answer that it missed."""
+
+
+def search(demands: Sequence[Demand], world: World, take: Take) -> Found:
+    """Leaves the choices in the world if every demand has one, and nothing otherwise."""
+    mark = world.mark()
+    choices: list[Choice] = []
+    for demand in demands:
+        if (choice := choose(demand, world)) is None:
+            world.undo_to(mark)
+            return _Backtracking(demands, world, take, choices).run() if choices else Found([])
+        take(demand, choice)
+        choices.append(choice)
+    return Found(choices)
+
+
+class _Backtracking:
+    """What follows when giving each instance its best host in turn has failed."""
+
+    def __init__(
+        self, demands: Sequence[Demand], world: World, take: Take, furthest: list[Choice]
+    ) -> None:
+        self._demands, self._world, self._take, self._furthest = demands, world, take, furthest
+        self._steps = _STEPS_IN_ALL
+        self._exhausted = False
+        first = demands[0]
+        traits = (first.key, first.groups, first.avoid, None)
+        self._alike = all((d.key, d.groups, d.avoid, d.keeps) == traits for d in demands)
+        # The order of alike instances cannot matter, except for which pool each finds room in.
+        self._symmetric = self._alike and not first.resources.keys() & world.fleet.pools.columns
+
+    def run(self) -> Found:
+        first, world = self._demands[0], self._world
+        cells = affinity_cells(first, world)
+        untried = self._promising(cells)
+        while (choice := choose(first, world, untried)) is not None:
+            if self._steps <= 0:
+                return Found(self._furthest, exhausted=True)
+            cell = cells == cells[choice.row]
+            if choices := self._extend(cell):
+                return Found(choices)
+            untried &= ~cell
+        return Found(self._furthest, self._exhausted)
+
+    def _promising(self, cells: Rows) -> Mask:
+        """The hosts of the affinity domains that counting alone does not rule out."""
+        first, world = self._demands[0], self._world
+        everywhere = np.ones(len(cells), bool)
+        if self._alike:
+            limits = shared_limits(first, world)
+            slots = host_slots(first, world, fitting(first, world))
+            most = most_in_cells(cells, slots, limits)
+            enough: Mask = most[cells] >= len(self._demands)
+            return enough
+        # Unlike instances: each needs some host in the domain that they are to share.
+        for demand in self._demands[1:]:
+            if demand.groups == first.groups and cells.any():
+                with lent(demand, world.fleet):
+                    everywhere &= np.bincount(cells, fitting(demand, world))[cells] > 0
+        return everywhere
+
+    def _extend(self, cell: Mask) -> list[Choice]:
+        """Depth first, with the first instance on a host of this cell."""
+        world, demands = self._world, self._demands
+        start, stop_at = world.mark(), max(0, self._steps - _STEPS_PER_CELL - len(demands))
+        choices: list[Choice] = []
+        marks: list[int] = []
+        allowed = [cell.copy()]
+        while len(choices) < len(demands):
+            if self._steps <= stop_at:
+                self._exhausted = True
+                break
+            self._steps -= 1
+            demand = demands[len(choices)]
+            if choice := choose(demand, world, allowed[-1]):
+                marks.append(world.mark())
+                self._take(demand, choice)
+                choices.append(choice)
+                allowed.append(allowed[-1].copy() if self._symmetric else np.ones_like(cell))
+                if len(self._furthest) < len(choices) < len(demands):
+                    self._furthest = list(choices)
+            elif choices:
+                allowed.pop()
+                allowed[-1][choices.pop().row] = False
+                world.undo_to(marks.pop())
+            else:
+                break
+        else:
+            return choices
+        world.undo_to(start)
+        return []

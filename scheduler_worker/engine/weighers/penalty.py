@@ -1,0 +1,12 @@
+"""A host that has been failing boots ranks last for a while."""
+
+import numpy as np
+
+from scheduler_worker.engine.arrays import Mask, Scores
+from scheduler_worker.engine.demand import Demand
+from scheduler_worker.engine.world import World
+
+
+def boot_record(demand: Demand, world: World, fits: Mask) -> Scores | None:
+    penalised = world.fleet.penalised
+    return None if penalised is None else (~penalised).astype(np.float32)
