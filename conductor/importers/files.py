@@ -27,7 +27,7 @@ _NOT_SPACE = re.compile(r"\S")
 _LINES_PER_PROGRESS = 1000
 
 
-def entries(path: Path, report: Report, on_progress: Progress = lambda _: None) -> Iterator[Entry]:
+def entries(path: Path, report: Report, on_progress: Progress | None = None) -> Iterator[Entry]:
     """The records of a file. A fault in its syntax goes to the report."""
     with report.at(str(path)):
         text, size = _read(path)
@@ -35,7 +35,8 @@ def entries(path: Path, report: Report, on_progress: Progress = lambda _: None) 
 
         def advance(share: float) -> None:
             nonlocal reported
-            on_progress(int(size * share) - reported)
+            if on_progress:
+                on_progress(int(size * share) - reported)
             reported = int(size * share)
 
         match path.suffix.lower(), text.lstrip()[:1]:

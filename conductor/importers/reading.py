@@ -1,13 +1,20 @@
 """Hands each entry of the input to the translator that knows its format."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from difflib import get_close_matches
 from pathlib import Path
+from xml.etree.ElementTree import Element
 
 from conductor.bundle import Bundle
-from conductor.importers import files, native
+from conductor.importers import files, native, nomad, opennebula, openstack
 from conductor.importers.fleet import Fleet
-from conductor.importers.report import BadInput, Report
-from scheduler_worker.contract import Request, Spec
+from conductor.importers.nomad import jobs
+from conductor.importers.nomad.records import Job
+from conductor.importers.opennebula import vms
+from conductor.importers.openstack import flavors, placement
+from conductor.importers.openstack import records as nova
+from conductor.importers.report import BadInput, Entry, Report, Warn
+from scheduler_worker.contract import Request, Spec, limits
 
 
 def read_fleet(
@@ -16,25 +23,71 @@ def read_fleet(
     linked_clone_gb: float | None = None,
     placement_url: str | None = None,
     cloud: str | None = None,
-    on_progress: Callable[[int], None] | None = None,
+    on_progress: files.Progress | None = None,
 ) -> tuple[Bundle, list[str]]:
+    """The fleet and any warnings. `on_progress` is told how many further bytes were read."""
+    _check_charge(linked_clone_gb)
     report, fleet = Report(), Fleet()
+    # Other systems' records refer to one another across files, so they wait until all are read.
+    from_opennebula, from_nomad, from_nova = [], [], []
     for path in paths:
-        for entry in files.entries(path, report, on_progress or (lambda _: None)):
-            with report.at(entry.place) as warn:
-                native.add(entry, fleet, warn)
+        for entry in files.entries(path, report, on_progress):
+            if isinstance(entry.data, Element):
+                from_opennebula.append(entry)
+            elif nomad.recognises(entry.data):
+                from_nomad.append(entry)
+            elif nova.kind(entry):
+                from_nova.append(entry)
+            else:
+                with report.at(entry.place) as warn:
+                    native.add(entry, fleet, warn)
+    report.check()
+    opennebula.add(from_opennebula, fleet, report, linked_clone_gb)
+    nomad.add(from_nomad, fleet, report)
+    snapshot = placement.fetch(placement_url, cloud) if placement_url or cloud else None
+    openstack.add(snapshot, from_nova, fleet, report)
     return fleet.bundle, report.finish()
 
 
 def read_requests(
     path: Path, *, linked_clone_gb: float | None = None
 ) -> tuple[list[Request], list[str]]:
+    """The requests in a file, in order, and any warnings."""
+    _check_charge(linked_clone_gb)
     report, requests = Report(), []
     for entry in files.entries(path, report):
-        with report.at(entry.place):
-            requests.append(Request.model_validate(entry.data))
+        with report.at(entry.place) as warn:
+            requests += _requests(entry, linked_clone_gb, warn)
     return requests, report.finish()
 
 
 def read_flavor(path: Path, name: str) -> tuple[Spec, list[str]]:
-    raise BadInput(f"{path}: has no flavor {name}")
+    """What the flavor with this ID, or else this name, asks for, and any warnings."""
+    report, known = Report(), []
+    for entry in files.entries(path, report):
+        with report.at(entry.place):
+            known.append(nova.Flavor.model_validate(entry.data))
+    report.check()
+    found = [f for f in known if f.id == name] or [f for f in known if f.name == name]
+    spec = Spec()
+    with report.at(f"{path}, flavor {name}") as warn:
+        if not found:
+            nearest = get_close_matches(name, [flavor.name for flavor in known], cutoff=0)
+            raise ValueError(f"is not in the file; the nearest: {', '.join(nearest) or 'none'}")
+        if any(flavor != found[0] for flavor in found):
+            raise ValueError(f"names several flavors, with IDs {', '.join(f.id for f in found)}")
+        spec = flavors.spec(found[0], warn)
+    return spec, report.finish()
+
+
+def _requests(entry: Entry, linked_clone_gb: float | None, warn: Warn) -> list[Request]:
+    if isinstance(entry.data, Element):
+        return [vms.request(entry.data, linked_clone_gb, warn)]
+    if entry.section == "job" or nomad.recognises(entry.data):
+        return jobs.requests(Job.model_validate(entry.data), warn)
+    return [Request.model_validate(entry.data)]
+
+
+def _check_charge(linked_clone_gb: float | None) -> None:
+    if linked_clone_gb is not None and not 0 <= linked_clone_gb <= limits.MAX_AMOUNT:
+        raise BadInput(f"--linked-clone-gb takes a number from 0 to {limits.MAX_AMOUNT}")

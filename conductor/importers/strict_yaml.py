@@ -20,7 +20,7 @@ def documents(text: str) -> Iterator[tuple[int, Any]]:
             node: Any = loader.get_node()
             _check(node, set(), in_amounts=False)
             for item in node.value if isinstance(node, yaml.SequenceNode) else [node]:
-                if (document := loader.construct_document(item)) is not None:  # type: ignore[no-untyped-call]
+                if (document := loader.construct_document(item)) is not None:
                     yield item.start_mark.line + 1, document
     except yaml.MarkedYAMLError as error:
         where = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""

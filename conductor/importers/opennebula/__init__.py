@@ -1,0 +1,49 @@
+"""OpenNebula's XML: `onehost`, `onevm`, `onedatastore` and `onecluster`."""
+
+from conductor.importers.fleet import Fleet
+from conductor.importers.opennebula import datastores, hosts, vms
+from conductor.importers.opennebula.elements import text
+from conductor.importers.report import Entry, Report
+
+_TAGS = ("HOST", "VM", "DATASTORE", "CLUSTER")
+
+
+def add(entries: list[Entry], fleet: Fleet, report: Report, linked_clone_gb: float | None) -> None:
+    """Join the entries, which refer to one another by ID, and add them to the fleet."""
+    by_tag: dict[str, list[Entry]] = {tag: [] for tag in _TAGS}
+    for entry in entries:
+        if entry.section in by_tag:
+            by_tag[entry.section].append(entry)
+        else:
+            report.error(entry.place, f"is none of OpenNebula's {', '.join(_TAGS)}")
+    clusters = {text(entry.data, "ID"): entry.data for entry in by_tag["CLUSTER"]}
+
+    stores = {}
+    for place, element, _ in by_tag["DATASTORE"]:
+        with report.at(place) as warn:
+            if store := datastores.system_datastore(element, warn):
+                stores[store.id] = store
+                if store.shared:
+                    fleet.add_pool(place, store.shared.pool(), usage=store.shared.usage)
+
+    known = list(stores.values()) if by_tag["DATASTORE"] else None
+    storage = {}
+    for place, element, _ in by_tag["HOST"]:
+        with report.at(place) as warn:
+            disks = datastores.storage(element, known, warn)
+            host = hosts.host(element, clusters.get(text(element, "CLUSTER_ID")), disks, warn)
+            usage = hosts.usage(element, disks)
+            fleet.add_host(place, host, cordon=hosts.cordon(element), usage=usage)
+            for space in disks.pools.values():
+                fleet.add_pool(place, space.pool(), usage=space.usage)
+            storage[host.name] = disks
+    # A host that was refused would make each of its VMs look like a further fault.
+    report.check()
+
+    for place, element, _ in by_tag["VM"]:
+        with report.at(place) as warn:
+            if instance := vms.adoption(element, storage, linked_clone_gb, warn):
+                fleet.add_instance(place, instance)
+    if not by_tag["HOST"]:
+        for entry in by_tag["CLUSTER"] + by_tag["DATASTORE"]:
+            report.warn(entry.place, "applies only to hosts imported in the same command")

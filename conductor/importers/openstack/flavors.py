@@ -1,0 +1,112 @@
+"""A flavor as resources and constraints, with the meaning that Nova gives its extra specs."""
+
+import math
+import re
+from collections import Counter
+
+from conductor.importers.openstack.records import Flavor
+from conductor.importers.report import Warn, field
+from conductor.importers.rules import all_of, any_of, flatten, has_text, negate, text_order, where
+from conductor.importers.units import KIB
+from scheduler_worker.contract import Constraint, Spec
+
+# A suffix numbers a group of requests that one provider must meet: resources1:VGPU.
+_PLACEMENT_KEY = re.compile(r"(resources|trait)([\w-]*):(.+)")
+_NUMERIC = {"=": ">=", "==": "=", "!=": "!=", ">=": ">=", "<=": "<="}
+_TEXTUAL = ("s==", "s!=", "s<", "s<=", "s>", "s>=", "<in>", "<all-in>", "<or>")
+_FEATURES = {
+    "hw:cpu_policy": "CPU pinning",
+    "hw:cpu_thread_policy": "CPU pinning",
+    "hw:emulator_threads_policy": "CPU pinning",
+    "hw:numa_": "NUMA placement",
+    "hw:mem_page_size": "huge pages",
+    "pci_passthrough:": "PCI passthrough",
+}
+
+
+def spec(flavor: Flavor, warn: Warn) -> Spec:
+    if flavor.extra_specs is None:
+        warn("has no extra specs field; export with --long, or with compute API 2.61 or later")
+    return Spec(
+        resources=_resources(flavor), constraints=constraints(flavor.extra_specs or {}, warn)
+    )
+
+
+def _resources(flavor: Flavor) -> dict[str, float]:
+    specs = flavor.extra_specs or {}
+    amounts = {
+        "pcpu" if specs.get("hw:cpu_policy") == "dedicated" else "vcpu": flavor.vcpus,
+        "memory_mb": flavor.ram,
+        "disk_gb": flavor.disk + flavor.ephemeral + math.ceil(flavor.swap / KIB),
+    }
+    stated: Counter[str] = Counter()
+    for key, value in specs.items():
+        if (match := _PLACEMENT_KEY.fullmatch(key)) and match[1] == "resources":
+            if not value.isdecimal():
+                raise ValueError(f"{key}: takes a whole number, not {value!r:.60}")
+            stated[match[3].lower()] += int(value)
+    if "pcpu" in stated:
+        amounts.pop("vcpu", None)
+    return {name: amount for name, amount in {**amounts, **stated}.items() if amount}
+
+
+def constraints(specs: dict[str, str], warn: Warn) -> list[Constraint]:
+    rules = []
+    for key, value in specs.items():
+        scope, _, rest = key.partition(":")
+        with field(key):
+            if match := _PLACEMENT_KEY.fullmatch(key):
+                if match[2]:
+                    warn(f"{key} applies to the whole host, not to one provider in it")
+                if match[1] == "trait":
+                    rules.append(_trait(match[3], value))
+            elif scope == "capabilities" and rest:
+                rules.append(_match(key.replace(":", "."), value))
+            elif scope == "aggregate_instance_extra_specs" and rest:
+                rules.append(_match(f"aggregate.{rest}", value))
+            elif not rest and key not in ("group_policy", "hide_hypervisor_id"):
+                rules.append(_match(f"aggregate.{key}", value))
+            elif (key, value) != ("hw:cpu_policy", "shared"):
+                names = [f" ({name})" for start, name in _FEATURES.items() if key.startswith(start)]
+                warn(f"{key}={value}{''.join(names)} is not honoured")
+    return flatten(rules)
+
+
+def _trait(name: str, value: str) -> Constraint:
+    if value not in ("required", "forbidden"):
+        raise ValueError(f"takes required or forbidden, not {value!r:.60}")
+    has_it = where("traits", "contains", name)
+    return has_it if value == "required" else negate(has_it)
+
+
+def _match(attribute: str, requirement: str) -> Constraint:
+    """Text tests are patterns, because those also match any one of an attribute's values."""
+    op, *words = requirement.split() or [""]
+    if op not in _NUMERIC and op not in _TEXTUAL:
+        return has_text(attribute, requirement)
+    if not words:
+        raise ValueError(f"{op} needs an operand")
+    match op:
+        case "s==":
+            return has_text(attribute, words[0])
+        case "s!=":
+            return any_of(*(text_order(attribute, side, words[0]) for side in "<>"))
+        case "s<" | "s<=" | "s>" | "s>=":
+            return text_order(attribute, op[1:], words[0])
+        case "<in>":
+            return where(attribute, "regex", re.escape(words[0]))
+        case "<all-in>":
+            return all_of(*(where(attribute, "regex", re.escape(word)) for word in words))
+        case "<or>":
+            return any_of(*(has_text(attribute, word) for word in words[::2]))
+    number = _number(op, words[0])
+    if op == "!=":
+        return any_of(where(attribute, "<", number), where(attribute, ">", number))
+    return where(attribute, _NUMERIC[op], number)
+
+
+def _number(op: str, word: str) -> float:
+    try:
+        return int(word) if word.isdecimal() else float(word)
+    except ValueError:
+        raise ValueError(f"{op} takes a number, not {word!r:.60}; s== compares text") from None

@@ -1,0 +1,87 @@
+"""A consumer in Placement as an instance, with the rules that Nova keeps for it."""
+
+from collections import Counter, defaultdict
+
+from conductor.importers.openstack import flavors
+from conductor.importers.openstack.placement import Consumer
+from conductor.importers.openstack.providers import Tree
+from conductor.importers.openstack.records import Saved, Server
+from conductor.importers.report import Warn, field
+from conductor.importers.rules import where
+from scheduler_worker.contract import Adoption, Constraint, Group
+
+
+def groups(saved: Saved, warn: Warn) -> dict[str, list[Group]]:
+    """The groups of each server, by the server's ID."""
+    names = Counter((group.project, group.name) for group in saved.server_groups.values())
+    found = defaultdict(list)
+    for group in saved.server_groups.values():
+        name, policy = group.name, group.policy[0]
+        if names[group.project, name] > 1 or "/" in name:
+            warn(f"{name} is not unique or has a slash, so the group is named {group.id}")
+            name = group.id
+        if not group.members:
+            warn(f"{name} has no members; a group exists here only through the VMs that name it")
+        elif group.rules is None and policy == "anti-affinity":
+            warn("the export has no `rules`, so max_server_per_host is taken as 1")
+        most = (group.rules or {}).get("max_server_per_host", 1)
+        with field(name):
+            rule = Group.model_validate({"name": name, "policy": policy, "max_per_domain": most})
+        for member in group.members:
+            found[member].append(rule)
+    return found
+
+
+def adoption(
+    uuid: str,
+    consumer: Consumer,
+    trees: list[Tree],
+    saved: Saved,
+    groups: dict[str, list[Group]],
+    warn: Warn,
+) -> Adoption | None:
+    """Whatever is not adopted here stays charged, as part of its provider's usage."""
+    server = saved.servers.get(uuid)
+    hosts = [tree for tree in trees if not tree.is_shared]
+    if consumer.consumer_type == "MIGRATION" or not hosts:
+        warn("is a migration or is on no host, so it is kept as usage and not as an instance")
+        return None
+    host = next((tree for tree in hosts if server and tree.name == server.host), hosts[0])
+    resources = dict(host.consumers[uuid])
+    pools: dict[str, str] = {}
+    for tree in trees:
+        if tree is host:
+            continue
+        taken = tree.consumers[uuid]
+        if tree.serves(host) and taken.keys().isdisjoint(host.classes.keys() | pools.keys()):
+            resources |= taken
+            pools |= dict.fromkeys(taken, tree.name)
+        else:
+            warn(f"also takes from {tree.name}, which is kept as usage")
+    return Adoption(
+        instance_id=uuid,
+        host=host.name,
+        project=consumer.project_id,
+        resources=resources,
+        pools=pools,
+        groups=groups.get(uuid, []),
+        constraints=_constraints(server, saved, warn) if server else [],
+    )
+
+
+def _constraints(server: Server, saved: Saved, warn: Warn) -> list[Constraint]:
+    """What a later move must respect."""
+    for hint in server.hints:
+        if hint != "group" or not saved.server_groups:
+            warn(f"the scheduler hint {hint} is not honoured")
+    rules = [where("zone", "=", server.zone)] if server.zone else []
+    specs = server.extra_specs
+    if specs is None and server.flavor in saved.flavors:
+        specs = saved.flavors[server.flavor].extra_specs
+    if specs is None:
+        warn(f"the extra specs of the flavor {server.flavor} are in none of the files")
+    try:
+        return rules + flavors.constraints(specs or {}, warn)
+    except ValueError as error:
+        warn(f"is adopted without its extra specs: {error}")
+        return rules

@@ -1,0 +1,113 @@
+"""Reads a live Placement service. The only importer that uses the network."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from pydantic import Field
+
+from conductor.importers.foreign import Foreign
+from conductor.importers.report import BadInput, explain
+from scheduler_worker.contract.errors import printable
+from scheduler_worker.contract.fields import Json
+
+_MICROVERSION = (1, 39)
+_PARALLEL_CALLS = 8
+_TIMEOUT_S = 30
+
+
+class Stock(Foreign):
+    total: int
+    reserved: int = 0
+    allocation_ratio: float = 1
+    min_unit: int = 1
+    max_unit: int
+    step_size: int = 1
+
+
+class Allocation(Foreign):
+    resources: dict[str, int]
+
+
+class Provider(Foreign):
+    uuid: str
+    name: str
+    root_provider_uuid: str | None = None
+    inventories: dict[str, Stock] = Field(default_factory=dict)
+    traits: list[str] = Field(default_factory=list)
+    aggregates: list[str] = Field(default_factory=list)
+    allocations: dict[str, Allocation] = Field(default_factory=dict)
+    """By consumer."""
+
+
+class Consumer(Foreign):
+    project_id: str = "default"
+    consumer_type: str = "unknown"
+
+
+class _Listing(Foreign):
+    resource_providers: list[Provider]
+
+
+class Snapshot(NamedTuple):
+    providers: list[Provider]
+    consumers: dict[str, Consumer]
+
+
+def fetch(url: str | None, cloud: str | None) -> Snapshot:
+    """From the service at `url`, or from that of an entry in clouds.yaml."""
+    if url and cloud:
+        raise BadInput("give either --placement-url or --cloud, not both")
+    try:
+        import openstack
+        from keystoneauth1.exceptions import ClientException
+    except ImportError:
+        raise BadInput(
+            "reading Placement needs openstacksdk: install the extra, vm-scheduler[openstack]"
+        ) from None
+    try:
+        options = _token_options(url) if url else {"cloud": cloud}
+        with openstack.connect(api_timeout=_TIMEOUT_S, **options) as connection:
+            return _snapshot(_getter(connection.placement))
+    except (ClientException, openstack.exceptions.SDKException) as error:
+        cause = " ".join(str(error).split())
+    except ValueError as error:
+        cause = f"did not answer as Placement does: {explain(error)}"
+    raise BadInput(printable(f"Placement at {url or cloud}: {cause[:500]}"))
+
+
+def _token_options(url: str) -> Json:
+    token = os.environ.get("OS_TOKEN") or os.environ.get("OS_AUTH_TOKEN")
+    if not token:
+        raise BadInput("--placement-url needs a token in OS_TOKEN; see `openstack token issue`")
+    return {
+        "auth_type": "admin_token",
+        "auth": {"endpoint": url, "token": token},
+        "cacert": os.environ.get("OS_CACERT"),
+        "load_yaml_config": False,
+        "load_envvars": False,
+    }
+
+
+def _getter(service: Any) -> Callable[[str], Any]:
+    version = min(service.get_endpoint_data().max_microversion or _MICROVERSION, _MICROVERSION)
+    return lambda path: service.get(path, microversion=version, raise_exc=True).json()
+
+
+def _snapshot(get: Callable[[str], Any]) -> Snapshot:
+    def describe(listed: Provider) -> Provider:
+        record = listed.model_dump()
+        for part in ("inventories", "traits", "aggregates", "allocations"):
+            record |= get(f"/resource_providers/{listed.uuid}/{part}")
+        return Provider.model_validate(record)
+
+    listing = _Listing.model_validate(get("/resource_providers")).resource_providers
+    # Placement has no bulk read: each provider takes four calls, and each consumer one.
+    with ThreadPoolExecutor(_PARALLEL_CALLS) as threads:
+        providers = list(threads.map(describe, sorted(listing, key=lambda each: each.name)))
+        uuids = sorted({uuid for provider in providers for uuid in provider.allocations})
+        consumers = map(
+            Consumer.model_validate, threads.map(get, map("/allocations/{}".format, uuids))
+        )
+        return Snapshot(providers, dict(zip(uuids, consumers, strict=True)))
