@@ -1,6 +1,7 @@
 """The value types that all records are made of."""
 
 import math
+import reprlib
 from typing import Annotated, Any
 
 from pydantic import (
@@ -58,7 +59,8 @@ def _amount(value: Any) -> int | float:
     if type(value) is float and 0 <= value <= limits.MAX_AMOUNT and round(value, 3) == value:
         return from_milli(to_milli(value))
     raise ValueError(
-        f"takes a number from 0 to {limits.MAX_AMOUNT} with up to three decimals, not {value!r:.60}"
+        f"takes a number from 0 to {limits.MAX_AMOUNT} with up to three decimals, "
+        f"not {reprlib.repr(value)}"
     )
 
 
@@ -68,7 +70,7 @@ def check_scalar(value: Any) -> Any:
         if len(value.encode()) > limits.MAX_TEXT:
             raise ValueError(f"takes text of at most {limits.MAX_TEXT} bytes")
     elif not isinstance(value, int | float):
-        raise ValueError(f"takes text, a number or a boolean, not {value!r:.60}")
+        raise ValueError(f"takes text, a number or a boolean, not {reprlib.repr(value)}")
     elif not (abs(value) < 2**63 if isinstance(value, int) else math.isfinite(value)):
         raise ValueError("takes a finite number that fits in 64 bits")
     return value

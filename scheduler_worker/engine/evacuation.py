@@ -1,6 +1,6 @@
 """Where the VMs of some hosts would go: for a drain, or if the hosts were lost."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ class Step(NamedTuple):
 
 def evacuate(
     hosts: Collection[str], residents: Collection[str], world: World, *, together: bool
-) -> Iterator[Step]:
+) -> Generator[Step, None, None]:
     """Plan the moves so that each counts those before it. It changes nothing.
 
     The world must hold the residents, their groups, and the other members of their affinity

@@ -16,7 +16,7 @@ from scheduler_worker.engine.world import World
 
 @dataclass(slots=True, kw_only=True)
 class Decision:
-    project: str
+    project: str | None
     outcome: Json
     """The fields that are particular to a selection or to a failure."""
     warnings: list[str] = field(default_factory=list)
@@ -26,8 +26,6 @@ class Decision:
     """For each instance, the revision planned on: 0 if it was absent."""
     allocations: Sequence[Allocation] = ()
     """For each instance of a selection, what it is to hold."""
-    frees: bool = False
-    """The instances lose what they hold although the request failed, as in a retry."""
 
 
 class Planner:
@@ -62,7 +60,6 @@ class Planner:
             choices=choices,
             revisions=revisions,
             allocations=[world.instances[name] for name in ids] if choices else (),
-            frees=request.action == "retry" and not choices,
         )
 
     def _decide(self, request: Request, wanted: list[Demand]) -> tuple[Sequence[Choice], Json]:

@@ -1,0 +1,159 @@
+"""What both brokers do for us, and the messages that are the same on each."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+import msgpack
+from amqp.exceptions import AMQPError
+from kombu.exceptions import KombuError
+from pydantic_core import from_json
+from redis import RedisError
+
+from scheduler_worker.addresses import parse_address
+from scheduler_worker.bus.connect import JSON, MSGPACK, connect, event_exchange, request_queue
+from scheduler_worker.settings import Settings
+
+SENT_HEADER = "x-scheduler-sent-ms"
+DELIVERY_LIMIT = 20
+"""A lost connection counts against every message that it held, so this is high."""
+TAKE_BYTES = 48 << 10
+"""A worker takes no more messages once it has this much, so that others get their share."""
+BROKER_ERRORS = (OSError, AMQPError, KombuError, RedisError)
+
+_REQUESTS_PER_MESSAGE = 64
+
+
+class BusUnavailableError(ConnectionError):
+    """The broker cannot serve now. What was being published may or may not have arrived."""
+
+
+class Delivery(NamedTuple):
+    body: bytes
+    content_type: str | None
+    sent: int | None = None
+    """When a conductor, having recorded them, sent these requests."""
+    dead: bool = False
+    """It has been delivered too often, and may be what kills the workers."""
+
+
+class Outgoing(NamedTuple):
+    routing_key: str
+    body: bytes
+    content_type: str
+    correlation_id: str | None = None
+    headers: dict[str, int] | None = None
+
+    @property
+    def content_encoding(self) -> str:
+        return "utf-8" if self.content_type == JSON else "binary"
+
+
+def sent_time(headers: Any) -> int | None:
+    sent = headers.get(SENT_HEADER) if isinstance(headers, dict) else None
+    return sent if type(sent) is int and 0 < sent < 2**53 else None
+
+
+class Bus(ABC):
+    """For one thread at a time. Any failure drops the connection, and the next call reconnects."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._queue = request_queue(settings.cell)
+        self._exchange = event_exchange(settings.cell)
+        self._connections: list[Any] = []
+        self._failures = 0
+
+    def take(self, limit: int, timeout: float) -> list[Delivery]:
+        """The messages that are already there or, if none is, the first to come in time."""
+        with self._talking():
+            return self._take(limit, timeout)
+
+    def ack(self) -> None:
+        """Acknowledge all that was taken. Without this the broker delivers it again."""
+        with self._talking():
+            self._ack()
+
+    def publish_requests(self, bodies: Sequence[str], sent: int | None) -> None:
+        """Queue requests, given as JSON, several to a message."""
+        headers = {SENT_HEADER: sent} if sent else None
+        messages = [
+            Outgoing(self._queue, msgpack.packb(group), MSGPACK, headers=headers)
+            for group in _grouped(bodies)
+        ]
+        if messages:
+            with self._talking():
+                self._publish("", messages)
+
+    def publish_events(self, events: Sequence[bytes]) -> None:
+        """Returns once the broker has them."""
+        as_json = self._settings.event_format == "json"
+        messages = []
+        for body in events:
+            event = msgpack.unpackb(body)
+            content = (json.dumps(event).encode(), JSON) if as_json else (body, MSGPACK)
+            messages.append(Outgoing(event["type"], *content, event.get("request_id")))
+        if messages:
+            with self._talking():
+                self._publish(self._exchange.name, messages)
+
+    def backlog(self) -> int:
+        """How many messages wait in the request queue. It also keeps the connection alive."""
+        with self._talking():
+            return self._backlog()
+
+    def close(self) -> None:
+        for connection in self._connections:
+            with suppress(*BROKER_ERRORS):
+                connection.release()
+        self._connections.clear()
+
+    def _connect(self) -> Any:
+        self._connections.append(connect(self._settings, self._failures))
+        return self._connections[-1]
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            if not self._connections:
+                self._open()
+            yield
+        except BROKER_ERRORS as error:
+            self._failures += 1
+            while self._connections:
+                with suppress(*BROKER_ERRORS):
+                    self._connections.pop().collect(socket_timeout=0.1)
+            address = parse_address(self._settings.broker)
+            raise BusUnavailableError(
+                f"The broker at {address!r} is unavailable: {error or type(error).__name__}"
+            ) from None
+
+    @abstractmethod
+    def _open(self) -> None:
+        """Connect, and forget all that belonged to the last connection."""
+
+    @abstractmethod
+    def _take(self, limit: int, timeout: float) -> list[Delivery]: ...
+
+    @abstractmethod
+    def _ack(self) -> None: ...
+
+    @abstractmethod
+    def _publish(self, exchange: str, messages: Sequence[Outgoing]) -> None: ...
+
+    @abstractmethod
+    def _backlog(self) -> int: ...
+
+
+def _grouped(bodies: Sequence[str]) -> Iterator[Any]:
+    """Message bodies: a request alone, or a list of them."""
+    group: list[Any] = []
+    size = 0
+    for position, body in enumerate(bodies, 1):
+        group.append(from_json(body))
+        size += len(body)
+        if len(group) == _REQUESTS_PER_MESSAGE or size > TAKE_BYTES or position == len(bodies):
+            yield group if group[1:] else group[0]
+            group, size = [], 0

@@ -1,0 +1,103 @@
+"""From messages to requests. Nothing that arrives can raise an error here."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgpack
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
+
+from scheduler_worker.bus import Delivery
+from scheduler_worker.bus.connect import JSON, MSGPACK
+from scheduler_worker.contract import limits
+from scheduler_worker.contract.errors import describe, printable
+from scheduler_worker.contract.events import Reason, failure
+from scheduler_worker.contract.fields import Json, Name
+from scheduler_worker.contract.requests import Request
+from scheduler_worker.ledger.requests import digest
+
+_NAME: TypeAdapter[str] = TypeAdapter(Name)
+
+
+@dataclass(slots=True, kw_only=True)
+class Job:
+    """One request on its way through a worker."""
+
+    request_id: str | None = None
+    instance_ids: list[Any] = field(default_factory=list)
+    """None for each that cannot be read."""
+    project: str | None = None
+    request: Request | None = None
+    body: str = ""
+    digest: str = ""
+    sent: int | None = None
+    doomed: Json | None = None
+    """The failure that it gets without being planned."""
+    avoid: dict[str, str] = field(default_factory=dict)
+
+
+def decode(delivery: Delivery) -> list[Job]:
+    """A job for each request in a message; a list's items fail singly."""
+    try:
+        content = _content(delivery)
+    except ValueError as error:
+        return [_malformed(None, printable(str(error)))]
+    items = content if isinstance(content, list) and content else [content]
+    return [_job(item, delivery) for item in items]
+
+
+def _content(delivery: Delivery) -> Any:
+    kind = str(delivery.content_type).partition(";")[0].strip().lower()
+    if kind not in (MSGPACK, JSON):
+        raise ValueError(f"The content type must be {MSGPACK} or {JSON}, not: {kind:.80}")
+    # A conductor has checked the size of what it was sent, which packing can increase.
+    if len(delivery.body) > limits.MAX_BODY_BYTES * (4 if delivery.sent else 1):
+        raise ValueError(f"The body is longer than {limits.MAX_BODY_BYTES} bytes")
+    try:
+        content = from_json(delivery.body) if kind == JSON else msgpack.unpackb(delivery.body)
+    except (ValueError, OverflowError, msgpack.UnpackException) as error:
+        raise ValueError(f"The body is not {kind}: {str(error) or 'it is garbled':.200}") from None
+    if isinstance(content, list) and len(content) > limits.MAX_REQUESTS_PER_BODY:
+        raise ValueError(f"The body lists more than {limits.MAX_REQUESTS_PER_BODY} requests")
+    return content
+
+
+def _job(item: Any, delivery: Delivery) -> Job:
+    try:
+        request = Request.model_validate(item)
+    except ValidationError as error:
+        return _malformed(item, describe(error.errors(include_input=False, include_url=False)))
+    if request.request_id is None:
+        return _malformed(item, "request_id: is required in a request sent to the queue")
+    body = request.canonical()
+    job = Job(
+        request_id=request.request_id,
+        instance_ids=request.instance_ids,
+        project=request.project,
+        request=request,
+        body=body,
+        digest=digest(body),
+        sent=delivery.sent,
+    )
+    if delivery.dead:
+        job.doomed = failure(Reason.INTERNAL_ERROR, "No worker lived to finish this request")
+    return job
+
+
+def _malformed(item: Any, complaint: str) -> Job:
+    fields = item if isinstance(item, dict) else {}
+    ids = fields.get("instance_ids")
+    return Job(
+        request_id=_name(fields.get("request_id")),
+        instance_ids=list(map(_name, ids[: limits.MAX_INSTANCES])) if isinstance(ids, list) else [],
+        project=_name(fields.get("project", "default")) if fields else None,
+        digest=digest(complaint),
+        doomed=failure(Reason.INVALID_REQUEST, complaint),
+    )
+
+
+def _name(value: Any) -> str | None:
+    try:
+        return _NAME.validate_python(value)
+    except ValidationError:
+        return None

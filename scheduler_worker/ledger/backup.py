@@ -1,0 +1,108 @@
+"""The ledger as lines of JSON, and back.
+
+Hosts, pools and quotas are written as the contract's records. Every other line has a `saved`
+field that says what it is. Counters and groups are not written: they follow from the allocations.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from scheduler_worker.contract.fields import Json
+from scheduler_worker.engine.allocation import POOL, PROJECT
+from scheduler_worker.ledger.connection import Ledger, pack, unpack
+from scheduler_worker.ledger.history import START, entry_order, split_outcome
+from scheduler_worker.ledger.server import FORMAT
+from scheduler_worker.ledger.snapshot import take_snapshot
+
+HISTORY = ("event", "outcome")
+"""The kinds of line that depend on no other."""
+
+_PAGE = 500
+_STATUS = ("free", "reported", "penalised_until", "witnesses")
+
+
+def export(ledger: Ledger) -> Iterator[Json]:
+    """Allocations and pending requests are those of one instant; history runs up to it."""
+    snapshot = take_snapshot(ledger)
+    hashes = snapshot.hashes
+    yield {"saved": "format", "format": FORMAT}
+    for owner, text in sorted(hashes["definitions"].items()):
+        yield _definition(owner, json.loads(text), hashes["accounts"][owner])
+    for owner, account in sorted(hashes["accounts"].items()):
+        if status := {field: account[field] for field in _STATUS if field in account}:
+            report = hashes["reports"].get(owner)
+            yield {"saved": "status", "owner": owner, "status": status, "report": report}
+    for name, allocation in sorted(snapshot.allocations.items()):
+        kept = {field: value for field, value in allocation.items() if field != "revision"}
+        yield {"saved": "allocation", "instance_id": name, "allocation": kept}
+    for request_id, pending in sorted(hashes["pending"].items(), key=lambda each: each[1]["order"]):
+        kept = {k: v for k, v in pending.items() if k not in ("order", "place_in_line")}
+        yield {"saved": "request", "request_id": request_id, "pending": kept}
+    yield from _events(ledger, snapshot.seq)
+    yield from _outcomes(ledger, snapshot.seq)
+
+
+def restore(ledger: Ledger, lines: Sequence[Json]) -> int:
+    """Write checked lines whose owners exist. Returns how many the ledger did not have."""
+    packed = [
+        line | {field: _blob(line[field]) for field in ("event", "why") if field in line}
+        for line in lines
+        if line["saved"] != "format"
+    ]
+    pages = (packed[start : start + _PAGE] for start in range(0, len(packed), _PAGE))
+    return sum(sum(ledger.run("restore", {"lines": page})) for page in pages)
+
+
+def _blob(value: Json | None) -> bytes:
+    return b"" if value is None else pack(value)
+
+
+def _definition(owner: str, record: Json, account: Json) -> Json:
+    if owner.startswith(PROJECT):
+        return {"kind": "quota", "project": owner.removeprefix(PROJECT), **record}
+    if owner.startswith(POOL):
+        return {"kind": "pool", **record}
+    if "cordon" in account:
+        return record | {"state": "cordoned", "cordon_reason": account["cordon"]}
+    return record
+
+
+def _events(ledger: Ledger, last_seq: int) -> Iterator[Json]:
+    receipts, state = ledger.read(
+        ("ZRANGE", ledger.key("unpublished"), 0, -1), ("GET", ledger.key("state"))
+    )
+    spans = [[entry_order(entry)[1] for entry in each.decode().split()] for each in receipts]
+    unpublished = {number for first, last in spans for number in range(first, last + 1)}
+    after = unpack(state).get("trimmed", START) if state else START
+    if after != START:
+        yield {"saved": "trimmed", "entry": after}
+    key = ledger.key("events")
+    while entries := ledger.read(("XRANGE", key, f"({after}", "+", "COUNT", _PAGE))[0]:
+        for entry, (_, raw_event, _, why) in entries:
+            after, event = entry.decode(), unpack(raw_event)
+            if entry_order(after)[1] > last_seq:
+                return
+            yield {
+                "saved": "event",
+                "entry": after,
+                "event": event,
+                "why": unpack(why) if why else None,
+                "instance_ids": [name for name in event["instance_ids"] if name],
+                "unpublished": entry_order(after)[1] in unpublished,
+            }
+
+
+def _outcomes(ledger: Ledger, last_seq: int) -> Iterator[Json]:
+    prefix, cursor = ledger.key("outcome:"), None
+    while cursor != b"0":
+        command = ("SCAN", cursor or 0, "MATCH", f"{prefix}*", "COUNT", _PAGE)
+        cursor, keys = ledger.read(command)[0]
+        for key, raw in zip(keys, ledger.read(("MGET", *keys))[0] if keys else (), strict=True):
+            if raw and entry_order((outcome := split_outcome(raw)).entry)[1] <= last_seq:
+                yield {
+                    "saved": "outcome",
+                    "request_id": key.decode().removeprefix(prefix),
+                    "digest": outcome.digest,
+                    "entry": outcome.entry,
+                    "event": unpack(outcome.event),
+                }

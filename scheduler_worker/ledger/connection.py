@@ -1,0 +1,161 @@
+"""One cell's ledger: how scripts and reads reach it, and how they fail."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import msgpack
+import redis
+from redis.backoff import NoBackoff
+from redis.exceptions import NoScriptError, RedisError, ResponseError
+from redis.retry import Retry
+
+from scheduler_worker.addresses import parse_address
+from scheduler_worker.ledger.scripts import script
+from scheduler_worker.settings import Settings
+
+Command = Sequence[Any]
+
+
+class LedgerUnavailableError(Exception):
+    """The ledger cannot serve now. A write that fails so may or may not have happened."""
+
+
+class NotFoundError(Exception):
+    """There is no such record."""
+
+
+class ConflictError(Exception):
+    """The change is at odds with what the ledger holds, and was not made."""
+
+
+def pack(value: Any) -> bytes:
+    # Lua's msgpack has no binary type: bytes travel as strings.
+    packed: bytes = msgpack.packb(value, use_bin_type=False)
+    return packed
+
+
+def unpack(raw: bytes) -> Any:
+    return msgpack.unpackb(raw, unicode_errors="surrogateescape")
+
+
+def as_bytes(text: str) -> bytes:
+    """The bytes that a script returned as a string, through `unpack`."""
+    return text.encode(errors="surrogateescape")
+
+
+class Ledger:
+    """Safe to share between threads."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.address = parse_address(settings.redis_url.get_secret_value())
+        self.client = self._connect()
+        self._prefix = f"{{{settings.cell}}}:"
+        self._script_settings = pack(
+            {
+                "retention_ms": max(1, round(settings.retention_s * 1000)),
+                "resend_ms": round(settings.resend_after_s * 1000),
+                "penalty_ms": round(settings.penalty_s * 1000),
+                "max_builds": settings.max_builds_per_host,
+                "max_pending": settings.max_pending,
+            }
+        )
+
+    def key(self, name: str) -> str:
+        return self._prefix + name
+
+    def run(self, name: str, args: Any = (), *, durable: bool = True) -> Any:
+        """Run a script. If `durable`, return only once the replicas have its writes."""
+        command = self._call(name, args)
+        return unpack(self._execute([command], [name], durable)[0])
+
+    def read(self, *commands: Command, durable: bool = False) -> list[Any]:
+        """Run commands in order. If `durable`, return only once the replicas have what was read."""
+        return self._execute(commands, [], durable)
+
+    def fields(self, name: str, fields: Sequence[str]) -> list[Any]:
+        """Values from one of the ledger's hashes: None where there is none."""
+        found = self.read(("HMGET", self.key(name), *fields))[0] if fields else []
+        return [raw and unpack(raw) for raw in found]
+
+    def now(self) -> int:
+        seconds, microseconds = self.read(("TIME",))[0]
+        return int(seconds) * 1000 + int(microseconds) // 1000
+
+    def close(self) -> None:
+        self.client.close()
+
+    @contextmanager
+    def reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except redis.OutOfMemoryError:
+            raise LedgerUnavailableError(
+                "The ledger is out of memory: it takes releases, but no new placements"
+            ) from None
+        except (RedisError, OSError) as error:
+            if type(error) is ResponseError and "script: " in str(error):
+                raise  # a fault of ours, which waiting will not cure
+            raise LedgerUnavailableError(
+                f"The ledger at {self.address!r} is unavailable: {error}"
+            ) from None
+
+    def _call(self, name: str, args: Any) -> Command:
+        key = self.key("format")
+        return "EVALSHA", script(name).sha, 1, key, pack(args), self._script_settings
+
+    def _execute(self, commands: Sequence[Command], scripts: list[str], durable: bool) -> list[Any]:
+        replicas = self.settings.wait_replicas if durable else 0
+        if replicas:
+            # WAIT must follow on the same connection, and end before the socket times out.
+            wait = ("WAIT", replicas, round(self.settings.timeout_s * 500))
+            commands, scripts = [*commands, self._call("fence", ()), wait], [*scripts, "fence"]
+        with self.reaching():
+            try:
+                replies = self._send(commands)
+            except NoScriptError:
+                for name in scripts:
+                    self.client.script_load(script(name).source)
+                replies = self._send(commands)
+        if replicas and replies[-1] < replicas:
+            raise LedgerUnavailableError(
+                f"Only {replies[-1]} of {replicas} replicas of the ledger confirmed the write"
+            )
+        return replies[:-2] if replicas else replies
+
+    def _send(self, commands: Sequence[Command]) -> list[Any]:
+        """Replies as Redis gives them, without the client's reshaping."""
+        pool = self.client.connection_pool
+        connection: Any = pool.get_connection()
+        try:
+            connection.send_packed_command(connection.pack_commands(commands))
+            return [connection.read_response() for _ in commands]
+        except BaseException:
+            connection.disconnect()  # later replies may still be on their way
+            raise
+        finally:
+            pool.release(connection)
+
+    def _connect(self) -> redis.Redis:
+        address, settings = self.address, self.settings
+        shared: dict[str, Any] = {
+            "socket_timeout": settings.timeout_s,
+            "socket_connect_timeout": settings.timeout_s,
+            # The client's own retries could run a slow script many times over.
+            "retry": Retry(NoBackoff(), 0),
+            "protocol": 2,
+        }
+        if address.tls:
+            authority = settings.tls_ca_file and str(settings.tls_ca_file)
+            shared |= {"ssl": True, "ssl_ca_certs": authority, "ssl_check_hostname": True}
+        data: dict[str, Any] = {**shared, "db": int(address.path)}
+        data |= {"username": address.username, "password": address.password}
+        if address.kind == "redis":
+            return redis.Redis(*address.servers[0], **data)
+        password = settings.sentinel_password and settings.sentinel_password.get_secret_value()
+        sentinel: Any = redis.Sentinel(
+            address.servers, sentinel_kwargs=shared | {"password": password}, **data
+        )
+        primary: redis.Redis = sentinel.master_for(settings.sentinel_master)
+        return primary

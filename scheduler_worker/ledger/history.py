@@ -1,0 +1,95 @@
+"""The stream of events with their explanations, and its outbox."""
+
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from scheduler_worker.contract.events import FAILED
+from scheduler_worker.contract.fields import Json
+from scheduler_worker.ledger.connection import Ledger, as_bytes, unpack
+
+_DIGEST_LENGTH = 32
+_FAILURES_SEARCHED = 2000
+START = "0-0"
+
+
+class TrimmedError(Exception):
+    """Events after the reader's cursor are gone."""
+
+
+class Outcome(NamedTuple):
+    digest: str
+    entry: str
+    event: bytes
+
+
+def split_outcome(raw: bytes) -> Outcome:
+    head, _, event = raw.partition(b" ")
+    return Outcome(head[:_DIGEST_LENGTH].decode(), head[_DIGEST_LENGTH:].decode(), event)
+
+
+def entry_order(entry: str) -> tuple[int, ...]:
+    return tuple(map(int, entry.split("-")))
+
+
+def events_after(ledger: Ledger, after: str | None, limit: int) -> tuple[list[Json], str]:
+    """A page of events in order, and the cursor after it. Without `after`, from the oldest."""
+    entries, state = ledger.read(
+        ("XRANGE", ledger.key("events"), f"({after or START}", "+", "COUNT", limit),
+        ("GET", ledger.key("state")),
+        durable=True,
+    )
+    trimmed = unpack(state).get("trimmed", START) if state else START
+    if after and entry_order(after) < entry_order(trimmed):
+        raise TrimmedError(f"Events after {after} have been trimmed; the oldest follow {trimmed}")
+    cursor = entries[-1][0].decode() if entries else after or trimmed
+    return [unpack(fields[1]) for _, fields in entries], cursor
+
+
+def recent_failures(ledger: Ledger, limit: int) -> list[Json]:
+    """The newest failures among the latest events."""
+    command = ("XREVRANGE", ledger.key("events"), "+", "-", "COUNT", _FAILURES_SEARCHED)
+    events = (unpack(fields[1]) for _, fields in ledger.read(command, durable=True)[0])
+    return [event for event in events if event["type"] == FAILED][:limit]
+
+
+def explanations(ledger: Ledger, name: str) -> list[Json]:
+    """The retained decisions about a request or an instance, oldest first."""
+    pending, outcome, history = ledger.read(
+        ("HGET", ledger.key("pending"), name),
+        ("GET", ledger.key(f"outcome:{name}")),
+        ("GET", ledger.key(f"history:{name}")),
+    )
+    entries = set(unpack(history) if history else ())
+    if outcome:
+        entries.add(split_outcome(outcome).entry)
+    if pending and (entry := unpack(pending).get("entry")):
+        entries.add(entry)
+    commands = [("XRANGE", ledger.key("events"), e, e) for e in sorted(entries, key=entry_order)]
+    found = ledger.read(*commands, durable=True) if commands else []
+    return [_explanation(fields[1], fields[3]) for each in found for _, fields in each]
+
+
+def lease_unpublished(ledger: Ledger, limit: int) -> tuple[list[str], list[bytes]]:
+    """Overdue events, and the receipts with which to mark them as published."""
+    answer = ledger.run("lease_events", {"limit": limit}, durable=False)
+    if answer["receipts"]:
+        ledger.run("fence")
+    return answer["receipts"], [as_bytes(event) for event in answer["events"]]
+
+
+def mark_published(ledger: Ledger, receipts: Sequence[str]) -> None:
+    if receipts:
+        ledger.read(*(("ZREM", ledger.key(name), *receipts) for name in ("unpublished", "outbox")))
+
+
+def trim(ledger: Ledger, limit: int) -> int:
+    args = {"limit": limit, "max_events": ledger.settings.max_events}
+    trimmed: int = ledger.run("trim", args, durable=False)
+    return trimmed
+
+
+def _explanation(event: bytes, raw_why: bytes) -> Json:
+    why = unpack(raw_why) if raw_why else {}
+    request = json.loads(why["request"]) if "request" in why else None
+    return {"outcome": unpack(event), "request": request, "choices": why.get("choices", [])}

@@ -1,0 +1,33 @@
+#!lua flags=allow-oom
+-- needs: books
+--
+-- Records hosts' and pools' reports. A report never changes usage.
+--
+-- args: beats, each with owner and perhaps free and instances.
+-- Replies with false for each owner that does not exist.
+
+local function is_low(account, resource)
+  local free = account.free and account.free[resource]
+  return free ~= nil and free < account.min_free[resource]
+end
+
+local function beat(report)
+  local account = get('accounts', report.owner)
+  if not account then return false end
+  local was_low, revised = {}, is_stale(account)
+  for resource in pairs(account.min_free or {}) do was_low[resource] = is_low(account, resource) end
+  account.seen, account.reported = now, now
+  if report.free then account.free = next(report.free) and report.free end
+  for resource, low in pairs(was_low) do revised = revised or low ~= is_low(account, resource) end
+  if revised then
+    account.revision = next_seq()
+    made_room()
+  end
+  put_account(report.owner, account)
+  if report.instances then put('reports', report.owner, {time = now, instances = report.instances}) end
+  return true
+end
+
+local results = {}
+for i, report in ipairs(args.beats) do results[i] = beat(report) end
+return save_and_reply(results)

@@ -1,0 +1,154 @@
+-- The one way in which usage changes: an instance's allocation is replaced by another, or none.
+-- engine/allocation.py describes the records, and engine/world.py does the same in memory.
+
+local BUILDS, ONE = '/builds', 1000
+local WITNESSES_TO_PENALISE = 3
+local REMEMBER_DEPARTURE_MS = 3600000
+
+local marked = {}
+
+-- Writes an account, and marks it for the mirrors. A project without a quota is in no mirror,
+-- and keeps its account only while it uses something.
+local function put_account(owner, account)
+  if account.revision and not marked[owner] then
+    marked[owner] = true
+    rank('changes', owner, next_seq())
+  end
+  put('accounts', owner, (account.revision or account.used) and account)
+end
+
+local function charge(owner, amounts, sign)
+  local account = get('accounts', owner) or {}
+  local used = account.used or {}
+  for resource, amount in pairs(amounts) do
+    local total = (used[resource] or 0) + sign * amount
+    used[resource] = total ~= 0 and total or nil
+  end
+  account.used = next(used) and used
+  put_account(owner, account)
+end
+
+-- For each counter, the most that either of an allocation's sites needs.
+local function footprint(allocation)
+  if not (allocation.target or allocation.expires) then return allocation.site.charges end
+  local charges = {}
+  for _, site in ipairs({allocation.site, allocation.target}) do
+    for owner, amounts in pairs(site.charges) do
+      local held = within(charges, owner)
+      for resource, amount in pairs(amounts) do
+        held[resource] = math.max(amount, held[resource] or 0)
+      end
+    end
+  end
+  if allocation.expires then charges['host/' .. allocation.site.host][BUILDS] = ONE end
+  return charges
+end
+
+local function domain_of(site, group)
+  return site and site.domains and site.domains[group.name]
+end
+
+-- An allocation's distinct domains in a group: none, one, or two while it moves.
+local function domains_of(allocation, group)
+  local here, there = domain_of(allocation.site, group), domain_of(allocation.target, group)
+  if here and there and here ~= there then return {here, there} end
+  return {here or there}
+end
+
+local function group_key(allocation, group)
+  return allocation.project .. '/' .. group.name
+end
+
+local function book_group(id, allocation, group, sign)
+  local key, domains = group_key(allocation, group), domains_of(allocation, group)
+  local head = get('groups', key) or {
+    policy = group.policy, scope = group.scope, max_per_domain = group.max_per_domain,
+    size = 0, places = 0, straddling = 0,
+  }
+  head.size = head.size + sign
+  head.places = head.places + sign * #domains
+  if #domains == 2 then head.straddling = head.straddling + sign end
+  put('groups', key, head.size > 0 and head)
+  for _, domain in ipairs(domains) do
+    local members = get('members:' .. key, domain) or {}
+    members[id] = sign > 0 and (group.partition or '') or nil
+    put('members:' .. key, domain, next(members) and members)
+  end
+end
+
+local function book(id, allocation, sign)
+  for owner, amounts in pairs(footprint(allocation)) do charge(owner, amounts, sign) end
+  put('residents:' .. allocation.site.host, id, sign > 0 and 1)
+  if allocation.target then
+    put('residents:' .. allocation.target.host, id, sign > 0 and 1)
+  elseif allocation.expires then -- a hold does not run out during a move
+    rank('holds', id, sign > 0 and allocation.expires)
+  end
+  if allocation.groups then
+    for _, group in ipairs(allocation.groups) do book_group(id, allocation, group, sign) end
+  end
+end
+
+local function swap(id, old, new)
+  if old then book(id, old, -1) end
+  if new then book(id, new, 1) end
+  put('allocations', id, new)
+end
+
+-- `new` must be a table of its own, not the stored allocation changed in place.
+local function replace(id, new)
+  local old = get('allocations', id)
+  if new then new.revision, new.since = next_seq(), now end
+  swap(id, old, new)
+  for _, site in ipairs(old and {old.site, old.target} or {}) do
+    -- The host's last report may still list the VM, which the audit must not call drift.
+    local host = get('accounts', 'host/' .. site.host)
+    if host and host.reported and not get('residents:' .. site.host, id) then
+      later('SET', PREFIX .. 'left:' .. site.host .. '/' .. id, now, 'PX', REMEMBER_DEPARTURE_MS)
+    end
+  end
+  return old
+end
+
+local function copy(value)
+  return cmsgpack.unpack(cmsgpack.pack(value))
+end
+
+local function revision_of(record)
+  return record and record.revision or 0
+end
+
+-- Whether each group that an allocation names is empty, or has the rule that it states.
+local function states_the_rules(allocation)
+  for _, group in ipairs(allocation.groups or {}) do
+    local head = get('groups', group_key(allocation, group))
+    if head and (head.policy ~= group.policy or head.scope ~= group.scope
+        or head.max_per_domain ~= group.max_per_domain) then
+      return false
+    end
+  end
+  return true
+end
+
+local function is_stale(account)
+  return account.heartbeat_ms and now > account.seen + account.heartbeat_ms
+end
+
+-- Evidence that a host fails boots. A project is one witness however often it retries, so that
+-- a bad image penalises no host; a VM that went on to boot elsewhere is a witness of its own.
+local function blame(host, witness)
+  local owner = 'host/' .. host
+  local account = get('accounts', owner)
+  if not account or settings.penalty_ms == 0 then return end
+  local recent, count = {[witness] = now}, 1
+  for other, at in pairs(account.witnesses or {}) do
+    if other ~= witness and at > now - settings.penalty_ms then
+      recent[other], count = at, count + 1
+    end
+  end
+  account.witnesses = recent
+  if count >= WITNESSES_TO_PENALISE then
+    account.witnesses, account.penalised_until = nil, now + settings.penalty_ms
+  end
+  put_account(owner, account)
+end

@@ -1,0 +1,124 @@
+-- A request's passage from pending to an outcome, and the events that tell of it.
+
+local LONGEST_HISTORY = 32
+local DIGEST_LENGTH = 32
+
+local first_entry, last_entry
+local outcomes, histories, finished = {}, {}, {}
+
+-- An outcome is stored as the request's digest, its stream entry, a space, and its event.
+local function outcome_of(request_id)
+  if outcomes[request_id] == nil then
+    outcomes[request_id] = redis.call('GET', PREFIX .. 'outcome:' .. request_id)
+  end
+  local raw = outcomes[request_id]
+  if raw then
+    return string.sub(raw, 1, DIGEST_LENGTH), string.sub(raw, string.find(raw, ' ', 1, true) + 1)
+  end
+end
+
+local function remember(instance_ids, entry)
+  for _, id in ipairs(instance_ids) do
+    local before = histories[id] or redis.call('GET', PREFIX .. 'history:' .. id)
+    local entries = before and cmsgpack.unpack(before) or {}
+    entries[#entries + 1] = entry
+    if #entries > LONGEST_HISTORY then table.remove(entries, 1) end
+    histories[id] = cmsgpack.pack(entries)
+    later('SET', PREFIX .. 'history:' .. id, histories[id], 'PX', settings.retention_ms)
+  end
+end
+
+-- Appends an event and its explanation to the stream, and returns the entry's ID.
+local function announce(event, why, instance_ids)
+  state.clock = math.max(state.clock, now) -- entry IDs must rise even if the clock steps back
+  last_entry = string.format('%d-%d', state.clock, next_seq())
+  first_entry = first_entry or last_entry
+  later('XADD', PREFIX .. 'events', last_entry, 'event', event, 'why', why)
+  remember(instance_ids, last_entry)
+  return last_entry
+end
+
+-- Puts this script's events in the outbox, where upkeep finds them if they are not marked as
+-- published by `due`. Returns the receipt with which to mark them.
+local function post(due)
+  if finished[1] then later('PUBLISH', PREFIX .. 'outcomes', cmsgpack.pack(finished)) end
+  if not first_entry then return nil end
+  local receipt = first_entry .. ' ' .. last_entry
+  rank('outbox', receipt, due)
+  rank('unpublished', receipt, state.clock)
+  return receipt
+end
+
+local function mark_sent(request_id, pending)
+  rank('sent', request_id, now)
+  rank('queued', request_id, now)
+  if pending.place_in_line then
+    pending.parked = nil
+    put('pending', request_id, pending)
+    rank('deadlines', request_id, nil)
+  end
+end
+
+-- `request` has digest, body, project, instance_ids, priority and wait_ms.
+local function open(request_id, request, accepted)
+  local pending = {
+    digest = request.digest, body = request.body, project = request.project,
+    instance_ids = request.instance_ids, priority = request.priority, wait_ms = request.wait_ms,
+    accepted = accepted, order = next_seq(),
+  }
+  put('pending', request_id, pending)
+  rank('accepted', request_id, accepted)
+  for _, id in ipairs(request.instance_ids) do
+    local requests = get('requests_of', id) or {}
+    requests[request_id] = true
+    put('requests_of', id, requests)
+  end
+  return pending
+end
+
+local function park(request_id, pending)
+  pending.parked = true
+  -- Equal scores sort by member, which here is by age.
+  pending.place_in_line = string.format('%016d', pending.order) .. request_id
+  put('pending', request_id, pending)
+  rank('waiting', pending.place_in_line, -pending.priority)
+  rank('deadlines', request_id, pending.accepted + pending.wait_ms)
+  rank('sent', request_id, nil)
+  rank('queued', request_id, nil)
+end
+
+local function close(request_id, pending)
+  put('pending', request_id, nil)
+  rank('accepted', request_id, nil)
+  rank('sent', request_id, nil)
+  rank('queued', request_id, nil)
+  if pending.place_in_line then
+    rank('waiting', pending.place_in_line, nil)
+    rank('deadlines', request_id, nil)
+    state.line = next_seq() -- those behind it were judged as if it would take its room
+  end
+  for _, id in ipairs(pending.instance_ids) do
+    local requests = get('requests_of', id) or {}
+    requests[request_id] = nil
+    put('requests_of', id, next(requests) and requests)
+  end
+end
+
+local function store_outcome(request_id, digest, entry, event)
+  outcomes[request_id] = digest .. entry .. ' ' .. event
+  later('SET', PREFIX .. 'outcome:' .. request_id, outcomes[request_id], 'PX', settings.retention_ms)
+  local pending = get('pending', request_id)
+  if pending then close(request_id, pending) end
+  finished[#finished + 1] = request_id
+end
+
+-- `template` is a `cancelled` failure that lacks the fields which name a request.
+local function cancel(request_id, pending, template)
+  local event = {}
+  for field, value in pairs(template) do event[field] = value end
+  event.event_id = string.sub(redis.sha1hex(template.event_id .. request_id), 1, 32)
+  event.request_id, event.instance_ids, event.project = request_id, pending.instance_ids, pending.project
+  event = cmsgpack.pack(event)
+  local entry = announce(event, cmsgpack.pack({request = pending.body}), pending.instance_ids)
+  store_outcome(request_id, pending.digest, entry, event)
+end

@@ -1,0 +1,135 @@
+-- Comes before every script: the arguments, the clock, and writes that wait for `save`.
+--
+-- Redis does not roll back. So a script changes only these staged copies while it decides, and
+-- `save` writes them at its end: an error on the way leaves the ledger as it was.
+--
+-- KEYS[1] is {cell}:format. ARGV[1] is the script's arguments and ARGV[2] the cell's settings,
+-- both in msgpack, as is every value in a hash. docs/ledger.md lists the keys.
+
+local FORMAT = 1
+local PREFIX = string.sub(KEYS[1], 1, -#'format' - 1)
+local CHUNK = 4000 -- Lua's `unpack` fails at 8,000 items
+
+local args, settings = cmsgpack.unpack(ARGV[1]), cmsgpack.unpack(ARGV[2])
+
+local stored = redis.call('MGET', KEYS[1], PREFIX .. 'state')
+if stored[1] and tonumber(stored[1]) > FORMAT then
+  return redis.error_reply('NEWERFORMAT the ledger has the newer format ' .. stored[1])
+end
+local state = stored[2] and cmsgpack.unpack(stored[2]) or {seq = 0, room = 0, clock = 0, consumed = 0}
+
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+
+-- Revisions, change marks and event numbers all come from this one counter.
+local function next_seq()
+  state.seq = state.seq + 1
+  return state.seq
+end
+
+-- Says that a request which was refused before might fit now.
+local function made_room()
+  state.room = next_seq()
+end
+
+local function call_in_chunks(command, key, items)
+  local replies = {}
+  for first = 1, #items, CHUNK do
+    local reply = redis.call(command, key, unpack(items, first, math.min(first + CHUNK - 1, #items)))
+    if type(reply) == 'table' then
+      for i = 1, #reply do replies[first + i - 1] = reply[i] end
+    end
+  end
+  return replies
+end
+
+local function within(tables, name)
+  local found = tables[name]
+  if not found then
+    found = {}
+    tables[name] = found
+  end
+  return found
+end
+
+-- By hash or sorted set, then by field. `false` stands for absent.
+local known, written, ranked, commands = {}, {}, {}, {}
+
+local function prefetch(hash, fields)
+  local values = within(known, hash)
+  for i, raw in ipairs(call_in_chunks('HMGET', PREFIX .. hash, fields)) do
+    if values[fields[i]] == nil then values[fields[i]] = raw and cmsgpack.unpack(raw) end
+  end
+end
+
+local function get(hash, field)
+  local values = within(known, hash)
+  local value = values[field]
+  if value == nil then
+    local raw = redis.call('HGET', PREFIX .. hash, field)
+    value = raw and cmsgpack.unpack(raw)
+    values[field] = value
+  end
+  return value or nil
+end
+
+local function put(hash, field, value)
+  within(known, hash)[field] = value or false
+  within(written, hash)[field] = true
+end
+
+local function rank(zset, member, score)
+  within(ranked, zset)[member] = score or false
+end
+
+local function later(...)
+  commands[#commands + 1] = {...}
+end
+
+local function save()
+  -- An audit or export opens the journal, to learn what changed behind its scan.
+  local journal = next(written) and redis.call('EXISTS', PREFIX .. 'journal') == 1 and {}
+  for hash, fields in pairs(written) do
+    local sets, deletes, values = {}, {}, known[hash]
+    for field in pairs(fields) do
+      local value = values[field]
+      if value then
+        sets[#sets + 1] = field
+        sets[#sets + 1] = cmsgpack.pack(value)
+      else
+        deletes[#deletes + 1] = field
+      end
+      if journal then journal[#journal + 1] = {hash, field, value} end
+    end
+    if sets[1] then call_in_chunks('HSET', PREFIX .. hash, sets) end
+    if deletes[1] then call_in_chunks('HDEL', PREFIX .. hash, deletes) end
+  end
+  for zset, members in pairs(ranked) do
+    local adds, removes = {}, {}
+    for member, score in pairs(members) do
+      if score then
+        adds[#adds + 1] = score
+        adds[#adds + 1] = member
+      else
+        removes[#removes + 1] = member
+      end
+    end
+    call_in_chunks('ZADD', PREFIX .. zset, adds)
+    call_in_chunks('ZREM', PREFIX .. zset, removes)
+  end
+  for _, command in ipairs(commands) do redis.call(unpack(command)) end
+  if journal then
+    redis.call('XADD', PREFIX .. 'journal', 'MINID', '~', now - 3600000, '*', 'writes', cmsgpack.pack(journal))
+  end
+  redis.call('MSET', KEYS[1], FORMAT, PREFIX .. 'state', cmsgpack.pack(state))
+end
+
+-- Every script ends in one of these two.
+local function reply(value)
+  return cmsgpack.pack(value)
+end
+
+local function save_and_reply(value)
+  save()
+  return cmsgpack.pack(value)
+end

@@ -1,0 +1,87 @@
+"""A process's copy of the fleet, kept up to date from the ledger."""
+
+import secrets
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from scheduler_worker.contract.hosts import Host, Pool
+from scheduler_worker.engine.allocation import HOST, POOL, Account
+from scheduler_worker.engine.fleet import Fleet
+from scheduler_worker.engine.world import GroupState, World
+from scheduler_worker.ledger.connection import Ledger
+
+_PAGE = 2000
+
+
+class Mirror:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._policy = ledger.settings.policy
+        self.pending = 0
+        """How many requests had no outcome at the last look."""
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the fleet, so that the next look loads all of it."""
+        self.fleet = Fleet()
+        self.reader = secrets.token_hex(8)
+        self.cursor: int | None = None
+        self._defined = 0
+
+    def look(self, instances: Collection[str] = (), groups: Collection[str] = ()) -> World:
+        """The fleet, these instances and groups, and those instances' groups, at one instant.
+
+        Whatever is tried on the world must be taken back before the next look.
+        """
+        while True:
+            args = {
+                "reader": self.reader,
+                "cursor": self.cursor,
+                "defined": self._defined,
+                "page": _PAGE,
+                "instances": list(instances),
+                "groups": list(groups),
+            }
+            page = self._ledger.run("sync", args, durable=False)
+            if page.get("replaced"):
+                self.reset()
+                continue
+            accounts = dict(zip(page["owners"], page["accounts"], strict=True))
+            update_fleet(self.fleet, page["definitions"], accounts)
+            self.cursor = page["cursor"]
+            if not page["more"]:
+                break
+        self._defined, self.pending = page["cursor"], page["pending"]
+        self.fleet.tick(page["now"])
+        found = {key: group_state(head, dict(domains)) for key, head, domains in page["groups"]}
+        return World(self.fleet, self._policy, found, dict(page["instances"]))
+
+
+def update_fleet(
+    fleet: Fleet, definitions: Iterable[tuple[str, str]], accounts: dict[str, Account]
+) -> None:
+    """Apply stored definitions and accounts. An owner whose account is false was removed."""
+    hosts: dict[str, Host | None] = {}
+    pools: dict[str, Pool | None] = {}
+    removed = [(owner, "") for owner, account in accounts.items() if not account]
+    for owner, text in (*definitions, *removed):
+        if owner.startswith(HOST):
+            hosts[owner.removeprefix(HOST)] = Host.model_validate_json(text) if text else None
+        elif owner.startswith(POOL):
+            pools[owner.removeprefix(POOL)] = Pool.model_validate_json(text) if text else None
+    if hosts or pools:
+        fleet.define(hosts, pools)
+    for owner, account in accounts.items():
+        name, owners = owner.partition("/")[2], fleet.owners_like(owner)
+        if owners is not None:
+            if account:
+                owners.settle(name, account)
+        elif account:
+            fleet.quotas[name] = account
+        else:
+            fleet.quotas.pop(name, None)
+
+
+def group_state(head: dict[str, Any], domains: dict[str, dict[str, str]]) -> GroupState:
+    rule = (head["policy"], head["scope"], head["max_per_domain"])
+    return GroupState(rule, head["size"], domains)

@@ -1,0 +1,141 @@
+"""What the `saved` lines of an export must look like. A file can be edited, so they are checked."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, StringConstraints, TypeAdapter, model_validator
+
+from scheduler_worker.contract.events import Event
+from scheduler_worker.contract.fields import Json, Name, Record, Text
+from scheduler_worker.contract.requests import Group, Request, Spec
+from scheduler_worker.engine.allocation import HOST, PROJECT
+from scheduler_worker.ledger.server import FORMAT
+
+Whole = Annotated[int, Field(strict=True, ge=0, lt=2**53)]
+EntryId = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,15}-[0-9]{1,15}$")]
+Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
+Owner = Annotated[str, StringConstraints(pattern=r"^(host|pool|project)/[^/]+$")]
+Amounts = Annotated[dict[Name, Annotated[Whole, Field(gt=0)]], Field(min_length=1)]
+
+
+def _known_format(number: int) -> int:
+    if number > FORMAT:
+        raise ValueError(f"is {number}, and this release knows only {FORMAT}: upgrade it")
+    return number
+
+
+class _Format(Record):
+    saved: Literal["format"]
+    format: Annotated[Whole, AfterValidator(_known_format)]
+
+
+class _Status(Record):
+    class Fields(Record):
+        free: Annotated[dict[Name, Whole], Field(min_length=1)] | None = None
+        reported: Whole | None = None
+        penalised_until: Whole | None = None
+        witnesses: dict[Text, Whole] | None = None
+
+    class Report(Record):
+        time: Whole
+        instances: list[Name]
+
+    saved: Literal["status"]
+    owner: Owner
+    status: Fields
+    report: Report | None
+
+
+class _Site(Record):
+    host: Name | Literal[""]
+    charges: Annotated[dict[Owner, Amounts], Field(min_length=1)]
+    domains: Annotated[dict[Name, Text], Field(min_length=1)] | None = None
+    claim: Name | None = None
+
+
+class _Membership(Group):
+    scope: Text
+    max_per_domain: Annotated[Whole, Field(gt=0)]
+
+
+class _Allocation(Record):
+    class Fields(Record):
+        project: Name
+        site: _Site
+        since: Whole
+        target: _Site | None = None
+        groups: list[_Membership] | None = None
+        rules: str | None = None
+        expires: Whole | None = None
+        tried: list[Name] | None = None
+        running: bool | None = None
+        settled: list[tuple[Name, Literal["confirm", "abort"]]] | None = None
+
+        @model_validator(mode="after")
+        def _is_whole(self) -> Self:
+            Spec.model_validate_json(self.rules or "{}")
+            for site in filter(None, (self.site, self.target)):
+                owners = [PROJECT + self.project] + [HOST + site.host] * bool(
+                    site.host or self.expires
+                )
+                if not all(owner in site.charges for owner in owners):
+                    raise ValueError("its charges must name its project and its host")
+            return self
+
+    saved: Literal["allocation"]
+    instance_id: Name
+    allocation: Fields
+
+
+class _Request(Record):
+    class Fields(Record):
+        digest: Digest
+        body: Annotated[str, AfterValidator(lambda b: Request.model_validate_json(b) and b)]
+        project: Name
+        instance_ids: list[Name]
+        priority: Annotated[int, Field(strict=True, gt=-(2**31), lt=2**31)]
+        wait_ms: Whole
+        accepted: Whole
+        parked: bool | None = None
+        entry: EntryId | None = None
+        reason: str | None = None
+        message: str | None = None
+
+    saved: Literal["request"]
+    request_id: Name
+    pending: Fields
+
+
+class _Outcome(Record):
+    saved: Literal["outcome"]
+    request_id: Name
+    digest: Digest
+    entry: EntryId
+    event: Event
+
+
+class _Event(Record):
+    saved: Literal["event"]
+    entry: EntryId
+    event: Event
+    why: Json | None
+    instance_ids: list[Name]
+    unpublished: bool
+
+
+class _Trimmed(Record):
+    saved: Literal["trimmed"]
+    entry: EntryId
+
+
+_LINE: TypeAdapter[Record] = TypeAdapter(
+    Annotated[
+        _Format | _Status | _Allocation | _Request | _Outcome | _Event | _Trimmed,
+        Field(discriminator="saved"),
+    ]
+)
+
+
+def check_saved_line(line: Json) -> Json:
+    """The line as it is, if it is sound. Raises pydantic's ValidationError."""
+    _LINE.validate_python(line)
+    return line

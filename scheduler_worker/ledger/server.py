@@ -1,0 +1,43 @@
+"""Whether a Redis server is fit to hold a ledger."""
+
+from scheduler_worker.ledger.connection import Ledger, LedgerUnavailableError
+
+FORMAT = 1
+
+
+class UnfitServerError(Exception):
+    """Running on this server would put the promises at risk."""
+
+
+def check_server(ledger: Ledger) -> list[str]:
+    """Raise UnfitServerError, or return warnings.
+
+    It asks INFO and never CONFIG, which managed services forbid.
+    """
+    stored = ledger.read(("GET", ledger.key("format")))[0]
+    if stored and int(stored) > FORMAT:
+        raise UnfitServerError(
+            f"The ledger has format {int(stored)}, and this release knows only {FORMAT}: upgrade it"
+        )
+    try:
+        text = ledger.read(("INFO",))[0].decode()
+    except LedgerUnavailableError:
+        ledger.read(("PING",))
+        return ["Redis forbids INFO: make sure of version 7, noeviction and the append-only file"]
+    info = dict(line.partition(":")[::2] for line in text.splitlines())
+
+    version = info.get("redis_version", "7")
+    if int(version.partition(".")[0]) < 7:
+        raise UnfitServerError(f"Redis {version} is too old: 7.0 or later is needed")
+    if (policy := info.get("maxmemory_policy", "noeviction")) != "noeviction":
+        raise UnfitServerError(
+            f"Redis may evict the ledger's keys: set maxmemory-policy to noeviction, not {policy}"
+        )
+    if info.get("aof_enabled") != "1":
+        return ["Redis has no append-only file: a restart loses claims. Set appendonly yes"]
+    return []
+
+
+def check_ready(ledger: Ledger) -> None:
+    """Raise LedgerUnavailableError unless a placement could be written now."""
+    ledger.run("accept", {"requests": []})

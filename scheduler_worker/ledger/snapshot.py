@@ -1,0 +1,117 @@
+"""The whole ledger as it was at one instant, read without stalling it.
+
+The hashes are scanned a page at a time while the journal records every write. Playing the journal
+over the scan then gives exactly the state at the moment the scan ended.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from scheduler_worker.engine.allocation import HOST, Allocation, sites
+from scheduler_worker.engine.fleet import Fleet
+from scheduler_worker.engine.policy import Policy
+from scheduler_worker.engine.world import World, group_key
+from scheduler_worker.ledger.connection import Ledger, LedgerUnavailableError, unpack
+from scheduler_worker.ledger.mirror import group_state, update_fleet
+
+_PAGE = 500
+_HASHES_AT_ONCE = 100
+_JOURNAL_TTL_MS = 30_000
+_REPLACED = "The ledger was replaced while it was being read"
+_TOP_LEVEL = ("definitions", "accounts", "groups", "allocations", "reports", "pending")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    hashes: defaultdict[str, dict[str, Any]]
+    now: int
+    seq: int
+    repairs: int
+
+    @property
+    def allocations(self) -> dict[str, Allocation]:
+        return self.hashes["allocations"]
+
+    def world(self, policy: Policy) -> World:
+        """A world with every instance and group in it."""
+        fleet, accounts = Fleet(), self.hashes["accounts"]
+        definitions = iter(self.hashes["definitions"].items())
+        while page := dict(islice(definitions, 10 * _PAGE)):
+            update_fleet(fleet, page.items(), {owner: accounts[owner] for owner in page})
+        fleet.tick(self.now)
+        groups = {
+            key: group_state(head, self.hashes[f"members:{key}"])
+            for key, head in self.hashes["groups"].items()
+        }
+        return World(fleet, policy, groups, self.allocations)
+
+
+def take_snapshot(ledger: Ledger) -> Snapshot:
+    reader = _Reader(ledger)
+    for name in _TOP_LEVEL:
+        reader.scan([name])
+    # Any other such hash was empty at some time since the journal opened, so the journal has it.
+    dependents = sorted(_dependents(reader.hashes))
+    for start in range(0, len(dependents), _HASHES_AT_ONCE):
+        reader.scan(dependents[start : start + _HASHES_AT_ONCE])
+    return reader.finish()
+
+
+class _Reader:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self.hashes: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        self._start: str | None = None
+        self._start = self._hold_journal()["entry"]
+
+    def scan(self, names: Sequence[str]) -> None:
+        cursors = dict.fromkeys(names, b"0")
+        while cursors:
+            self._hold_journal()
+            key = self._ledger.key
+            pages = self._ledger.read(
+                *(("HSCAN", key(name), at, "COUNT", _PAGE) for name, at in cursors.items())
+            )
+            for name, (cursor, flat) in zip(list(cursors), pages, strict=True):
+                for field, raw in zip(flat[::2], flat[1::2], strict=True):
+                    self.hashes[name][field.decode()] = unpack(raw)
+                cursors[name] = cursor
+            cursors = {name: at for name, at in cursors.items() if at != b"0"}
+
+    def finish(self) -> Snapshot:
+        end, after = self._hold_journal(), self._start
+        while after != end["entry"]:
+            span = (self._ledger.key("journal"), f"({after}", end["entry"])
+            entries = self._ledger.read(("XRANGE", *span, "COUNT", 20))[0]
+            self._hold_journal()
+            for entry, (_, writes) in entries:
+                after = entry.decode()
+                for name, field, value in unpack(writes):
+                    if value is False:
+                        self.hashes[name].pop(field, None)
+                    else:
+                        self.hashes[name][field] = value
+            if not entries:
+                raise LedgerUnavailableError(_REPLACED)
+        return Snapshot(self.hashes, end["now"], end["seq"], end["repairs"])
+
+    def _hold_journal(self) -> Any:
+        args = {"ttl_ms": _JOURNAL_TTL_MS, "start": self._start}
+        answer = self._ledger.run("open_journal", args, durable=False)
+        if not answer:
+            raise LedgerUnavailableError(_REPLACED)
+        return answer
+
+
+def _dependents(hashes: dict[str, dict[str, Any]]) -> set[str]:
+    """The hashes of residents and members that these records imply."""
+    hosts = {owner.removeprefix(HOST) for owner in hashes["accounts"] if owner.startswith(HOST)}
+    groups = set(hashes["groups"])
+    for allocation in hashes["allocations"].values():
+        hosts.update(site["host"] for site in sites(allocation))
+        project = allocation["project"]
+        groups.update(group_key(project, g["name"]) for g in allocation.get("groups", ()))
+    return {f"residents:{host}" for host in hosts} | {f"members:{key}" for key in groups}

@@ -1,0 +1,88 @@
+"""What the log and the metrics say of each decision."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from scheduler_worker.engine.filters import all_checks
+from scheduler_worker.engine.world import World
+from scheduler_worker.ledger.commit import Result
+from scheduler_worker.logs import log
+from scheduler_worker.metrics import WorkerMetrics
+from scheduler_worker.outcomes import Planned
+
+_QUIET_S = 60
+_MOST_NARROW_WARNINGS = 20
+"""In each quiet period, one for a rule."""
+
+
+class Reporter:
+    def __init__(self, metrics: WorkerMetrics, narrow_share: float) -> None:
+        self._metrics, self._narrow_share = metrics, narrow_share
+        self._warned: set[str] = set()
+        self._period_ends = 0.0
+
+    def report(self, planned: Planned, result: Result) -> None:
+        job, decision, _ = planned
+        outcome = decision.outcome
+        if result is Result.WRITTEN and decision.choices:
+            self._metrics.count(None)
+            for each in outcome["selections"]:
+                log.info(
+                    "placed",
+                    request_id=job.request_id,
+                    instance_id=each["instance_id"],
+                    host=each["host"],
+                )
+            return
+
+        ids = {"request_id": job.request_id, "instance_ids": job.instance_ids}
+        if result is Result.WRITTEN:
+            self._metrics.count(outcome["reason"])
+            shown = {key: outcome[key] for key in ("reason", "message", "rejected", "closest")}
+            log.warning("placement failed", **ids, project=decision.project, **shown)
+        elif result is Result.WAITING:
+            log.info("waiting", **ids, reason=outcome["reason"], message=outcome["message"])
+        elif result is Result.LOST:
+            self._metrics.conflicts.inc()
+        elif result is Result.DISPUTED:
+            self._metrics.disputes.inc()
+            log.error(
+                "the ledger refused what the engine accepted; run the audit", **ids, **outcome
+            )
+        elif result is Result.CONFLICT:
+            self._metrics.dropped["conflict"].inc()
+            log.warning("dropped: its request ID belongs to another body", **ids)
+        elif result is Result.FORGOTTEN:
+            self._metrics.dropped["forgotten"].inc()
+            log.warning("dropped: the ledger has no record of accepting it", **ids)
+
+    def note_narrow_rules(self, planned: Sequence[Planned], world: World) -> None:
+        """Warn of the rule that left few hosts, for the batch's narrowest selection."""
+        few = self._narrow_share * len(world.fleet.hosts)
+        narrow = [p for p in planned if p.decision.choices and _hosts_fitting(p) < few]
+        if (now := time.monotonic()) > self._period_ends:
+            self._warned, self._period_ends = set(), now + _QUIET_S
+        if not narrow or len(self._warned) >= _MOST_NARROW_WARNINGS:
+            return
+        job, decision, _ = min(narrow, key=_hosts_fitting)
+        left = np.ones(len(world.fleet.hosts), bool)
+        for _, check in all_checks(decision.demands[0], world):
+            left &= check.passes
+            if (count := int(np.count_nonzero(left))) < few:
+                if check.rule not in self._warned:
+                    self._warned.add(check.rule)
+                    log.warning(
+                        "a rule leaves few hosts",
+                        rule=check.rule,
+                        hosts_left=count,
+                        hosts_total=len(left),
+                        request_id=job.request_id,
+                    )
+                return
+
+
+def _hosts_fitting(planned: Planned) -> int:
+    count: int = planned.decision.choices[0].why["hosts_fitting"]
+    return count

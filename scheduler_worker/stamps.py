@@ -1,0 +1,16 @@
+"""What makes each event, and each request, one of its own: an ID and a time."""
+
+import os
+import time
+
+from scheduler_worker.contract.events import VERSION, timestamp
+from scheduler_worker.contract.fields import Json
+
+
+def new_id() -> str:
+    return os.urandom(16).hex()
+
+
+def event_head(kind: str, at: str | None = None) -> Json:
+    at = at or timestamp(time.time() * 1000)
+    return {"version": VERSION, "type": kind, "event_id": new_id(), "time": at}

@@ -1,0 +1,109 @@
+"""The worker's loop: take, decide, publish, acknowledge."""
+
+import gc
+import time
+from collections import defaultdict
+from contextlib import suppress
+from threading import Event
+
+from scheduler_worker.bus import BusUnavailableError, open_bus
+from scheduler_worker.cycle import Cycle, Progress
+from scheduler_worker.jobs import Job, decode
+from scheduler_worker.ledger import Ledger, LedgerUnavailableError, history, presence
+from scheduler_worker.ledger.server import check_server
+from scheduler_worker.logs import log
+from scheduler_worker.metrics import WorkerMetrics
+from scheduler_worker.patience import UNAVAILABLE, patiently
+from scheduler_worker.settings import Settings
+from scheduler_worker.stamps import new_id
+
+_IDLE_S = 0.5
+_ROLL_CALL_S = 1.0
+_READY_S = 3.0
+_PUBLISH_ATTEMPTS = 3
+
+
+class Worker:
+    def __init__(self, settings: Settings) -> None:
+        self.metrics = WorkerMetrics()
+        self.stopping = Event()
+        """Set it to have the worker finish its batch and return."""
+        self._settings = settings
+        self._name = new_id()
+        self._ledger, self._bus = Ledger(settings), open_bus(settings)
+        self._cycle = Cycle(self._ledger, self.metrics)
+        self._patiently = patiently(self.stopping)
+        self._briefly = patiently(self.stopping, _PUBLISH_ATTEMPTS)
+        self._next_roll_call = 0.0
+        self._worked_at = -_READY_S
+
+    def is_ready(self) -> bool:
+        """Whether the loop has lately got through to both the ledger and the broker."""
+        return time.monotonic() - self._worked_at < _READY_S
+
+    def run(self) -> None:
+        try:
+            self._start()
+            while not self.stopping.is_set():
+                self._turn()
+        except UNAVAILABLE as error:
+            log.warning("stopping early; the broker keeps what was taken", cause=str(error))
+        finally:
+            self._bus.close()
+            with suppress(LedgerUnavailableError):
+                presence.roll_call(self._ledger, self._name, leaving=True)
+        log.info("worker stopped")
+
+    def _start(self) -> None:
+        for warning in self._patiently(check_server, self._ledger):
+            log.warning(warning)
+        fleet = self._patiently(self._cycle.mirror.look).fleet
+        self._patiently(self._bus.backlog)
+        # The collector would otherwise walk the whole fleet again and again.
+        gc.freeze()
+        gc.set_threshold(50_000)
+        log.info("worker ready", cell=self._settings.cell, hosts=len(fleet.hosts))
+
+    def _turn(self) -> None:
+        if time.monotonic() >= self._next_roll_call:
+            self._patiently(self._answer_roll_call)
+        size = self._settings.batch_size
+        deliveries = self._patiently(self._bus.take, size, _IDLE_S)
+        if not deliveries:
+            self._cycle.stripes.went_idle()
+            self._patiently(self._cycle.mirror.look)
+        jobs = [job for delivery in deliveries for job in decode(delivery)]
+        for start in range(0, len(jobs), size):
+            self._batch(jobs[start : start + size])
+        if deliveries:
+            # Unacknowledged messages come again, and find their outcomes already made.
+            with suppress(BusUnavailableError):
+                self._bus.ack()
+        self._worked_at = time.monotonic()
+
+    def _answer_roll_call(self) -> None:
+        self._cycle.stripes.share(self._name, presence.roll_call(self._ledger, self._name))
+        self._next_roll_call = time.monotonic() + _ROLL_CALL_S
+
+    def _batch(self, jobs: list[Job]) -> None:
+        progress = Progress(jobs)
+        self.metrics.batch_size.observe(len(jobs))
+        taken = time.time()
+        for job in jobs:
+            if job.sent:
+                self.metrics.queue_wait.observe(max(0, taken - job.sent / 1000))
+        self._patiently(self._cycle.run, progress)
+        try:
+            self._briefly(self._bus.publish_events, progress.events)
+            history.mark_published(self._ledger, progress.receipts)
+        except UNAVAILABLE as error:
+            log.warning("events stay in the outbox for a conductor to publish", cause=str(error))
+        self._requeue(progress.jobs)
+
+    def _requeue(self, jobs: list[Job]) -> None:
+        by_time: defaultdict[int | None, list[str]] = defaultdict(list)
+        for job in jobs:
+            by_time[job.sent].append(job.body)
+        for sent, bodies in by_time.items():
+            self._patiently(self._bus.publish_requests, bodies, sent)
+            self.metrics.requeued.inc(len(bodies))
