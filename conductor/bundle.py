@@ -1,9 +1,12 @@
 """Everything that one `conductor import` brings, whatever format it came in."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from scheduler_worker.contract import Adoption, Host, Pool, Quota
 from scheduler_worker.contract.fields import Json, Name, Resources, Text
+from scheduler_worker.ledger.saved_lines import check_saved_line
 
 
 class Bundle(BaseModel):
@@ -20,5 +23,5 @@ class Bundle(BaseModel):
     """All that the source says is in use on a host. What no VM explains stays charged."""
     pool_usage: dict[Name, Resources] = Field(default_factory=dict)
     """The same for a pool."""
-    saved: list[Json] = Field(default_factory=list)
+    saved: list[Annotated[Json, AfterValidator(check_saved_line)]] = Field(default_factory=list)
     """The lines of an export that have a `saved` field: allocations, requests and history."""

@@ -1,0 +1,98 @@
+"""The API put together, and served."""
+
+import gc
+import ipaddress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+
+from conductor.api import fleet, instances, monitoring, operations, placements, questions
+from conductor.api.gate import Gate, is_open
+from conductor.api.problems import PROBLEM, Problem, handle_errors
+from conductor.service.conductor import Conductor
+from scheduler_worker.contract.fields import Json
+from scheduler_worker.logs import log
+from scheduler_worker.settings import Settings, SettingsError
+
+
+def create_app(conductor: Conductor) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with conductor.running():
+            yield
+
+    error = {
+        "description": "A problem",
+        "content": {PROBLEM: {"schema": Problem.model_json_schema()}},
+    }
+    app = FastAPI(
+        title="vm-scheduler",
+        version=version("vm-scheduler"),
+        lifespan=lifespan,
+        responses={"4XX": error, 503: error},
+        docs_url=None,  # those pages load their scripts from elsewhere
+        redoc_url=None,
+        redirect_slashes=False,
+        separate_input_output_schemas=False,
+    )
+    for area in (placements, instances, fleet, questions, operations, monitoring):
+        app.include_router(area.routes(conductor))
+    handle_errors(app)
+    app.add_middleware(Gate, tokens=conductor.cell.settings.tokens)
+    _declare_tokens(app)
+    return app
+
+
+def serve(
+    settings: Settings, host: str, port: int, tls_cert: Path | None, tls_key: Path | None
+) -> None:
+    if not settings.tokens and not _is_loopback(host):
+        raise SettingsError(f"Refusing to listen on {host} without tokens: set `tokens` first")
+    conductor = Conductor(settings)
+    conductor.check_server()
+    log.info("conductor starting", cell=settings.cell, host=host, port=port)
+    run(create_app(conductor), host, port, tls_cert, tls_key)
+
+
+def run(app: FastAPI, host: str, port: int, tls_cert: Path | None, tls_key: Path | None) -> None:
+    gc.freeze()
+    gc.set_threshold(20_000)
+    uvicorn.run(
+        app,
+        host=host,
+        port=port,
+        ssl_certfile=tls_cert,
+        ssl_keyfile=tls_key,
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=65,
+        timeout_graceful_shutdown=3,
+    )
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _declare_tokens(app: FastAPI) -> None:
+    """The gate stands outside the routes, so FastAPI does not know of it."""
+    generate = app.openapi
+
+    def openapi() -> Json:
+        document = generate()
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        for path, operations_at in document["paths"].items():
+            for operation in operations_at.values():
+                operation["security"] = [] if is_open(path) else [{"token": []}]
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]

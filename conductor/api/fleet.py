@@ -1,0 +1,134 @@
+"""Hosts, pools and quotas."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from conductor.api.gate import OPERATORS, READERS, SERVICES, allow
+from conductor.api.problems import answer
+from conductor.api.shapes import HostBody, Limit, Page, PathName, PoolBody, returns
+from conductor.service.coalescer import Coalescer
+from conductor.service.conductor import Conductor
+from scheduler_worker.contract.fields import Name
+from scheduler_worker.contract.hosts import (
+    Cordon,
+    Heartbeat,
+    HostStatus,
+    PoolStatus,
+    Quota,
+    QuotaStatus,
+)
+from scheduler_worker.engine.allocation import HOST, POOL, PROJECT
+from scheduler_worker.engine.demand import InvalidRequestError
+from scheduler_worker.ledger import NotFoundError, owners
+from scheduler_worker.logs import log
+
+After = Annotated[Name | None, Query()]
+_OWN_AGENT = allow("agent")
+_READERS_AND_OWN_AGENT = allow("viewer", "service", "agent")
+
+
+def routes(conductor: Conductor) -> APIRouter:
+    router, ledger = APIRouter(prefix="/v1", tags=["fleet"]), conductor.cell.ledger
+    report: Coalescer[tuple[str, Heartbeat], bool] = Coalescer(partial(owners.heartbeats, ledger))
+
+    def listing(kind: str, after: str | None, limit: int) -> Response:
+        items, last = owners.page(ledger, kind, after, limit)
+        return answer({"items": items, "next": last})
+
+    def define(owner: str, record: owners.Definition) -> Response:
+        owners.define(ledger, {owner: record})
+        return answer(owners.read(ledger, owner))
+
+    def remove(owner: str) -> Response:
+        owners.remove(ledger, owner)
+        return Response(status_code=204)
+
+    async def beat(owner: str, heartbeat: Heartbeat | None) -> Response:
+        if not await report((owner, heartbeat or Heartbeat())):
+            raise NotFoundError(f"There is no {owners.spoken(owner)}")
+        return Response(status_code=204)
+
+    @router.post("/hosts/{name}/heartbeat", dependencies=_OWN_AGENT, status_code=204)
+    async def host_heartbeat(name: PathName, heartbeat: Heartbeat | None = None) -> Response:
+        return await beat(HOST + name, heartbeat)
+
+    @router.get("/hosts", dependencies=READERS, responses=returns(Page[HostStatus]))
+    def list_hosts(after: After = None, limit: Limit = 1000) -> Response:
+        return listing(HOST, after, limit)
+
+    @router.get("/hosts/{name}", dependencies=_READERS_AND_OWN_AGENT, responses=returns(HostStatus))
+    def get_host(name: PathName) -> Response:
+        return answer(owners.read(ledger, HOST + name))
+
+    @router.put("/hosts/{name}", dependencies=_OWN_AGENT, responses=returns(HostStatus))
+    def put_host(name: PathName, host: HostBody) -> Response:
+        """Define a host. Its usage and its cordon stay as they are."""
+        _check_name(name, host.name)
+        _check_name(name, host.attributes.get("host"), "attributes.host")
+        return define(HOST + name, host.model_copy(update={"name": name}))
+
+    @router.delete("/hosts/{name}", dependencies=OPERATORS, status_code=204)
+    def delete_host(name: PathName) -> Response:
+        return remove(HOST + name)
+
+    @router.post("/hosts/{name}/cordon", dependencies=OPERATORS, responses=returns(HostStatus))
+    def cordon(name: PathName, body: Cordon | None = None) -> Response:
+        reason = body.reason if body else ""
+        owners.cordon(ledger, name, reason, keep_reason=not reason)
+        log.info("cordoned", host=name, reason=reason)
+        return get_host(name)
+
+    @router.post("/hosts/{name}/uncordon", dependencies=OPERATORS, responses=returns(HostStatus))
+    def uncordon(name: PathName, body: Cordon | None = None) -> Response:
+        owners.cordon(ledger, name, None)
+        log.info("uncordoned", host=name, reason=body.reason if body else "")
+        return get_host(name)
+
+    @router.get("/pools", dependencies=READERS, responses=returns(Page[PoolStatus]))
+    def list_pools(after: After = None, limit: Limit = 1000) -> Response:
+        return listing(POOL, after, limit)
+
+    @router.get("/pools/{name}", dependencies=READERS, responses=returns(PoolStatus))
+    def get_pool(name: PathName) -> Response:
+        return answer(owners.read(ledger, POOL + name))
+
+    @router.put("/pools/{name}", dependencies=OPERATORS, responses=returns(PoolStatus))
+    def put_pool(name: PathName, pool: PoolBody) -> Response:
+        _check_name(name, pool.name)
+        return define(POOL + name, pool.model_copy(update={"name": name}))
+
+    @router.delete("/pools/{name}", dependencies=OPERATORS, status_code=204)
+    def delete_pool(name: PathName) -> Response:
+        return remove(POOL + name)
+
+    @router.post("/pools/{name}/heartbeat", dependencies=SERVICES, status_code=204)
+    async def pool_heartbeat(name: PathName, heartbeat: Heartbeat) -> Response:
+        """Report what is really free in a pool, for its `min_free`."""
+        if heartbeat.instances is not None:
+            raise InvalidRequestError("instances: only a host reports them")
+        return await beat(POOL + name, heartbeat)
+
+    @router.get("/quotas", dependencies=READERS, responses=returns(Page[QuotaStatus]))
+    def list_quotas(after: After = None, limit: Limit = 1000) -> Response:
+        return listing(PROJECT, after, limit)
+
+    @router.get("/quotas/{project}", dependencies=READERS, responses=returns(QuotaStatus))
+    def get_quota(project: PathName) -> Response:
+        return answer(owners.read(ledger, PROJECT + project))
+
+    @router.put("/quotas/{project}", dependencies=OPERATORS, responses=returns(QuotaStatus))
+    def put_quota(project: PathName, quota: Quota) -> Response:
+        return define(PROJECT + project, quota)
+
+    @router.delete("/quotas/{project}", dependencies=OPERATORS, status_code=204)
+    def delete_quota(project: PathName) -> Response:
+        return remove(PROJECT + project)
+
+    return router
+
+
+def _check_name(in_path: str, in_body: object, field: str = "name") -> None:
+    if in_body not in (None, in_path):
+        raise InvalidRequestError(f"{field}: is {in_body}, but the path says {in_path}")

@@ -1,0 +1,85 @@
+"""An operator's larger jobs: drain, audit, import and export."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import StreamingResponse
+from pydantic import ValidationError
+from pydantic_core import from_json, to_json
+
+from conductor.api.gate import IMPORTS, OPERATORS, READERS
+from conductor.api.problems import answer
+from conductor.api.shapes import Drain, Repair, returns
+from conductor.bundle import Bundle
+from conductor.service import draining, importing, surveys
+from conductor.service.conductor import Conductor
+from scheduler_worker.contract.errors import describe
+from scheduler_worker.contract.fields import Json
+from scheduler_worker.engine.demand import InvalidRequestError
+from scheduler_worker.ledger import audit, backup
+from scheduler_worker.logs import log
+
+Grace = Annotated[float, Query(ge=0, le=3600, description="How long a boot or deletion may take")]
+_LINES = "application/x-ndjson"
+_LINES_AT_ONCE = 500
+
+
+def routes(conductor: Conductor) -> APIRouter:
+    router, cell = APIRouter(tags=["operations"]), conductor.cell
+
+    @router.post("/v1/drains", dependencies=OPERATORS, responses=returns(Json))
+    def drain(body: Drain) -> Response:
+        """Cordon hosts and preview the moves that would empty them. It moves nothing."""
+        hosts, reason = list(dict.fromkeys(body.hosts)), body.reason if body.cordon else None
+        return answer(draining.drain(cell, hosts, cordon=reason, whole_groups=body.whole_groups))
+
+    @router.get("/v1/audit", dependencies=READERS, responses=returns(Json))
+    def run_audit(grace_s: Grace = audit.GRACE_S) -> Response:
+        return answer(surveys.run_audit(cell, grace_s))
+
+    @router.post("/v1/repairs", dependencies=OPERATORS, responses=returns(Json))
+    def repair(body: Repair, grace_s: Grace = audit.GRACE_S) -> Response:
+        """Audit again, and mend those of the previewed findings that still stand."""
+        return answer(surveys.run_audit(cell, grace_s, set(body.findings)))
+
+    bundle_body = {"content": {"application/json": {"schema": {"type": "object"}}}}
+
+    @router.post(
+        IMPORTS,
+        dependencies=OPERATORS,
+        responses=returns(Json),
+        openapi_extra={"requestBody": bundle_body | {"required": True}},
+    )
+    async def run_import(request: Request, dry_run: bool = False) -> Response:
+        """What `conductor import` sends. Its body may change between releases."""
+        # Parsed in a thread, since a large body would stall every other caller.
+        bundle = await run_in_threadpool(_parse_bundle, await request.body())
+        report = await run_in_threadpool(importing.import_bundle, cell, bundle, dry_run=dry_run)
+        log.info("imported", **{key: value for key, value in report.items() if key != "warnings"})
+        return answer(report)
+
+    @router.get("/v1/export", dependencies=OPERATORS, responses={200: {"content": {_LINES: {}}}})
+    def export() -> Response:
+        """The whole ledger as JSON Lines, which `conductor import` restores."""
+        lines = backup.export(cell.ledger)
+        first = next(lines)  # takes the snapshot, while a failure can still be a 503
+        return StreamingResponse(_encoded(chain([first], lines)), media_type=_LINES)
+
+    return router
+
+
+def _parse_bundle(body: bytes) -> Bundle:
+    try:
+        return Bundle.model_validate(from_json(body))
+    except ValidationError as error:
+        raise InvalidRequestError(describe(error.errors())) from None
+    except ValueError as error:
+        raise InvalidRequestError(f"The body is not JSON: {error}") from None
+
+
+def _encoded(lines: Iterator[Json]) -> Iterator[bytes]:
+    while part := list(islice(lines, _LINES_AT_ONCE)):
+        yield b"".join(to_json(line) + b"\n" for line in part)

@@ -1,0 +1,89 @@
+"""Submitting, following and cancelling requests."""
+
+import asyncio
+
+from fastapi import APIRouter, Response
+
+from conductor.api.gate import READERS, SERVICES
+from conductor.api.problems import answer, problem
+from conductor.api.shapes import (
+    Accepted,
+    Batch,
+    BatchAnswer,
+    Limit,
+    Offset,
+    Outcome,
+    Page,
+    PathName,
+    Timeout,
+    returns,
+)
+from conductor.service.conductor import Conductor
+from scheduler_worker.contract.fields import Json
+from scheduler_worker.contract.requests import Request
+from scheduler_worker.ledger import requests
+from scheduler_worker.ledger.requests import Status
+from scheduler_worker.stamps import new_id
+
+_ANSWERS = returns(Outcome) | {202: {"model": Accepted, "description": "No outcome yet"}}
+
+
+def routes(conductor: Conductor) -> APIRouter:
+    router, admission = APIRouter(prefix="/v1", tags=["placements"]), conductor.admission
+
+    async def submit(request: Request, timeout: float) -> tuple[str, Status]:
+        request_id = request.request_id or f"req-{new_id()}"
+        if request.request_id is None:
+            request = request.model_copy(update={"request_id": request_id})
+        status = await admission.submit(request)
+        if timeout and status.state in ("accepted", "pending"):
+            status = await admission.status(request_id, timeout)
+        return request_id, status
+
+    @router.post("/placements", dependencies=SERVICES, responses=_ANSWERS)
+    async def place(request: Request, timeout: Timeout = 0) -> Response:
+        """Submit a request. The same ID and body again is the same request."""
+        return _response(*await submit(request, timeout))
+
+    @router.post("/placement-batches", dependencies=SERVICES, responses=returns(BatchAnswer))
+    async def place_many(batch: Batch, timeout: Timeout = 0) -> Response:
+        """Submit independent requests, which are queued in order."""
+        submitted = await asyncio.gather(*(submit(each, timeout) for each in batch.requests))
+        return answer({"items": [_item(*each) for each in submitted]})
+
+    @router.get("/placements/{request_id}", dependencies=READERS, responses=_ANSWERS)
+    async def follow(request_id: PathName, timeout: Timeout = 0) -> Response:
+        return _response(request_id, await admission.status(request_id, timeout))
+
+    @router.delete("/placements/{request_id}", dependencies=SERVICES, responses=returns(Outcome))
+    def cancel(request_id: PathName, timeout: Timeout = 0) -> Response:
+        """Cancel a request, or return its outcome if it has one. It never needs to wait."""
+        return answer(admission.cancel(request_id))
+
+    @router.get("/pending", dependencies=READERS, responses=returns(Page[Json]))
+    def pending(after: Offset = None, limit: Limit = 1000) -> Response:
+        """The requests without an outcome, oldest first, and why they wait."""
+        offset = int(after or 0)
+        items, more = requests.list_pending(conductor.cell.ledger, offset, limit)
+        return answer({"items": items, "next": str(offset + limit) if more else None})
+
+    return router
+
+
+def _response(request_id: str, status: Status) -> Response:
+    match status.state:
+        case "known":
+            return answer(status.event)
+        case "conflict":
+            return problem(409, f"Request {request_id} was submitted before with another body")
+        case "full":
+            return problem(429, "Too many requests are pending")
+        case "unknown":
+            return problem(404, f"There is no request {request_id}")
+    return answer({"request_id": request_id}, 202)
+
+
+def _item(request_id: str, status: Status) -> Json:
+    refused = status.state in ("conflict", "full")
+    state = status.state if refused else "finished" if status.event else "pending"
+    return {"request_id": request_id, "state": state, "outcome": status.event}

@@ -1,0 +1,72 @@
+"""What happened, and what would happen. None of these changes anything."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from conductor.api.gate import READERS
+from conductor.api.problems import answer
+from conductor.api.shapes import (
+    Capacity,
+    CapacityQuestion,
+    Explanation,
+    Limit,
+    Page,
+    PathName,
+    Plan,
+    returns,
+)
+from conductor.service import planning, surveys
+from conductor.service.conductor import Conductor
+from scheduler_worker.contract.events import Event, Failed
+from scheduler_worker.contract.fields import AttributeName, Json
+from scheduler_worker.contract.requests import Request
+from scheduler_worker.engine.capacity import capacity
+from scheduler_worker.ledger import NotFoundError, history
+
+Cursor = Annotated[str | None, Query(pattern=r"^([0-9]{1,18}-[0-9]{1,18})?$")]
+
+
+def routes(conductor: Conductor) -> APIRouter:
+    router = APIRouter(prefix="/v1", tags=["questions"], dependencies=READERS)
+    cell, ledger = conductor.cell, conductor.cell.ledger
+
+    @router.get("/explanations/{id}", responses=returns(Page[Explanation]))
+    def explain(id: PathName) -> Response:
+        """The stored decisions for a request or instance ID, oldest first."""
+        if found := history.explanations(ledger, id):
+            return answer({"items": found, "next": None})
+        hours = cell.settings.retention_s / 3600
+        raise NotFoundError(f"There is no decision about {id} in the last {hours:g} hours")
+
+    @router.get("/events", responses=returns(Page[Event]))
+    def events(after: Cursor = None, limit: Limit = 1000) -> Response:
+        """Every retained event, once and in order. 410 if some after the cursor are gone."""
+        items, cursor = history.events_after(ledger, after, limit)
+        return answer({"items": items, "next": cursor})
+
+    @router.get("/failures", responses=returns(Page[Failed]))
+    def failures(limit: Limit = 20) -> Response:
+        """The failures among the latest events, newest first."""
+        return answer({"items": history.recent_failures(ledger, limit), "next": None})
+
+    @router.post("/plans", responses=returns(Plan))
+    def plan(request: Request) -> Response:
+        """A dry run, with a verdict for every host."""
+        with cell.world(request.instance_ids, [request]) as world:
+            return answer(planning.plan(request, world))
+
+    @router.post("/capacity", responses=returns(Capacity))
+    def count(
+        question: CapacityQuestion, by: Annotated[AttributeName | None, Query()] = None
+    ) -> Response:
+        """How many more of this VM fit, and what runs out first; also `by` an attribute."""
+        with cell.world((), [question]) as world:
+            return answer(capacity(question.as_request(), world, by))
+
+    @router.get("/resilience", responses=returns(Json))
+    def resilience(scope: Annotated[AttributeName, Query()] = "host") -> Response:
+        """Whether the loss of any one host, or domain of `scope`, can be absorbed."""
+        return answer(surveys.resilience(cell, scope))
+
+    return router

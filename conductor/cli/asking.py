@@ -1,0 +1,140 @@
+"""Commands that ask: explain, capacity, pending and events."""
+
+from typing import Annotated
+
+import typer
+
+from conductor.cli import decisions, syntax
+from conductor.cli import options as o
+from conductor.cli.output import UsageError, counted, progress, records, say, table, warn
+from conductor.client import ApiError, Client
+from scheduler_worker.contract import Spec
+from scheduler_worker.contract.fields import Json
+
+_AT_RISK_SHOWN = 5
+
+
+def explain(
+    name: Annotated[str, typer.Argument(metavar="ID", help="An instance ID or a request ID.")],
+    url: o.Url = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Show why a VM went where it did, or was refused, as it was decided then."""
+    found = o.connect(url).explain(name)
+    if as_json:
+        return records(found)
+    for position, explanation in enumerate(found):
+        if position:
+            say()
+        decisions.show_explanation(explanation)
+    return None
+
+
+def capacity(
+    by: Annotated[str | None, typer.Option(help="Also count by this attribute: zone.")] = None,
+    loss_of: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ATTRIBUTE", help="The losses to try; by default host and rack."),
+    ] = None,
+    loss: Annotated[bool, typer.Option(help="Try losses, which is slow on a large cell.")] = True,
+    vcpu: o.Vcpu = None,
+    memory: o.Memory = None,
+    disk: o.Disk = None,
+    resource: o.Resource = None,
+    require: o.Require = None,
+    groups: o.Groups = None,
+    project: o.Project = None,
+    flavor: o.Flavor = None,
+    flavors: o.Flavors = None,
+    url: o.Url = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Count how many more of a VM fit, and say whether losing a host or rack can be absorbed."""
+    wanted = syntax.resources(vcpu, memory, disk, resource)
+    fields = syntax.spec(wanted, require, None, groups, (flavor, flavors)) | {"project": project}
+    if not fields["resources"] and (by or not loss or any(fields.values())):
+        raise UsageError("Say what the VM needs: --vcpu, --memory, ...")
+    client = o.connect(url)
+    answer = client.capacity(syntax.checked(Spec, fields), by) if fields["resources"] else {}
+    if answer and not as_json:
+        _show_count(answer, by)
+    losses = _losses(client, loss_of) if loss else []
+    if as_json:
+        records([answer | {"losses": losses}])
+    else:
+        for each in losses:
+            _show_loss(each)
+
+
+def pending(url: o.Url = None, as_json: o.AsJson = False) -> None:
+    """List the requests that have no outcome yet, and why they wait."""
+    items = list(o.connect(url).items("pending"))
+    if as_json:
+        records(items)
+    elif items:
+        table(["Request", "Instances", "Priority", "Since", "Until", "Why"], map(_pending, items))
+    else:
+        say("Nothing is pending")
+
+
+def events(
+    after: Annotated[str | None, typer.Option(help="A cursor from the API.")] = None,
+    url: o.Url = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """List the retained events, oldest first."""
+    client = o.connect(url)
+    while (page := client.call("GET", "events", after=after))["items"]:
+        after = page["next"]
+        if as_json:
+            records(page["items"])
+            continue
+        for event in page["items"]:
+            say(f"{event['time']}  {event['type']:18}  {decisions.one_line(event)}")
+
+
+def _pending(item: Json) -> tuple[object, ...]:
+    why = f"{item['reason']}: {item['message']}" if item["reason"] else "queued for a worker"
+    names = ", ".join(item["instance_ids"])
+    return item["request_id"], names, item["priority"], item["accepted"], item["deadline"], why
+
+
+def _show_count(answer: Json, by: str | None) -> None:
+    limit = (
+        f"; limited by {answer['limited_by']}" if answer["limited_by"] else "; nothing limits it"
+    )
+    say(f"{_fits(answer)} more fit{limit}", "bold")
+    if by:
+        rows = [
+            (each["value"] or "(none)", _fits(each), each["limited_by"]) for each in answer["by"]
+        ]
+        table([by, "Fit", "Limited by"], rows, indent=2)
+    warn(answer["warnings"])
+
+
+def _fits(count: Json) -> str:
+    return f"{'' if count['exact'] else 'at most '}{count['fits']:,}"
+
+
+def _losses(client: Client, scopes: list[str] | None) -> list[Json]:
+    with progress("Trying losses"):
+        found = [
+            client.call("GET", "resilience", scope=scope, patience_s=3600)
+            for scope in scopes or ("host", "rack")
+        ]
+    for each in found:
+        if scopes and not each["domains"]:
+            raise ApiError(404, f"No host has the attribute {each['scope']}")
+    return [each for each in found if each["domains"]]
+
+
+def _show_loss(loss: Json) -> None:
+    scope, at_risk = loss["scope"], loss["at_risk"]
+    if not at_risk:
+        say(f"The loss of any one {scope} can be absorbed", "green")
+    else:
+        whole = counted(loss["domains"], scope)
+        say(f"The loss of a {scope} cannot be absorbed, for {len(at_risk):,} of {whole}", "red")
+        rows = [(e["domain"], ", ".join(e["stranded"]), e["message"]) for e in at_risk]
+        table([scope, "First VM stranded", "Why"], rows[:_AT_RISK_SHOWN], indent=2)
+    warn(loss["warnings"])

@@ -1,0 +1,121 @@
+"""Commands for hosts, pools and quotas."""
+
+from collections import Counter
+from typing import Annotated
+
+import typer
+
+from conductor.cli import options as o
+from conductor.cli import syntax
+from conductor.cli.output import UsageError, amounts, records, say, table
+from scheduler_worker.contract.fields import USUAL_RESOURCES, Json
+
+Hosts = Annotated[list[str], typer.Argument(metavar="HOST...")]
+_MOST_COLUMNS = 6
+
+
+def hosts(
+    names: Annotated[list[str] | None, typer.Argument(metavar="[HOST]...")] = None,
+    url: o.Url = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """List hosts, with their states and how much of each resource is used."""
+    client = o.connect(url)
+    found = (
+        [client.call("GET", "hosts", n) for n in names] if names else list(client.items("hosts"))
+    )
+    if as_json:
+        records(found)
+    elif not found:
+        say("There are no hosts yet: add some with `conductor import`")
+    else:
+        shown = _columns(found)
+        rows = [(h["name"], _state(h), h["instances"], *_usage(h, shown)) for h in found]
+        table(["Host", "State", "VMs", *shown], rows)
+        for host in found if names else ():
+            say(f"{host['name']}: {amounts(host['attributes']) or 'no attributes'}")
+
+
+def pools(url: o.Url = None, as_json: o.AsJson = False) -> None:
+    """List shared pools, and how much of each is used."""
+    found = list(o.connect(url).items("pools"))
+    if as_json:
+        records(found)
+    else:
+        shown = _columns(found)
+        table(["Pool", *shown], [(pool["name"], *_usage(pool, shown)) for pool in found])
+
+
+def quota(
+    project: Annotated[str | None, typer.Argument(help="All, unless given.")] = None,
+    limits: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME=N]...", help="Its new limits: vcpu=100 instances=20."),
+    ] = None,
+    delete: Annotated[bool, typer.Option("--delete", help="Lift all its limits.")] = False,
+    url: o.Url = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Show or set projects' quotas."""
+    client = o.connect(url)
+    if delete and (project is None or limits):
+        raise UsageError("--delete takes a project and no limits")
+    if project is None:
+        found = list(client.items("quotas"))
+    elif limits:
+        found = [client.put_quota(project, syntax.amounts(limits)).model_dump()]
+    elif delete:
+        client.call("DELETE", "quotas", project)
+        found = list(client.items("quotas"))
+    else:
+        found = [client.call("GET", "quotas", project)]
+    if as_json:
+        records(found)
+    else:
+        rows = [(q["project"], r, q["used"][r], n) for q in found for r, n in q["limits"].items()]
+        table(["Project", "Resource", "Used", "Limit"], rows)
+
+
+def cordon(
+    names: Hosts,
+    reason: Annotated[str, typer.Option(help="Shown beside the host.")] = "",
+    url: o.Url = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Keep new VMs off hosts. Those already there stay."""
+    client = o.connect(url)
+    _show_states([client.cordon(name, reason).model_dump(mode="json") for name in names], as_json)
+
+
+def uncordon(names: Hosts, url: o.Url = None, as_json: o.AsJson = False) -> None:
+    """Let hosts take VMs again."""
+    client = o.connect(url)
+    _show_states([client.uncordon(name).model_dump(mode="json") for name in names], as_json)
+
+
+def _show_states(found: list[Json], as_json: bool) -> None:
+    if as_json:
+        records(found)
+    else:
+        for host in found:
+            say(f"{host['name']} is {_state(host)}")
+
+
+def _state(host: Json) -> str:
+    reason = f" ({host['cordon_reason']})" if host["cordon_reason"] else ""
+    penalty = f", ranks last until {host['penalised_until']}" if host["penalised_until"] else ""
+    return f"{host['state']}{reason}{penalty}"
+
+
+def _columns(owners: list[Json]) -> list[str]:
+    """The usual resources, then the commonest."""
+    counts = Counter(resource for owner in owners for resource in owner["capacity"])
+    others = [resource for resource, _ in counts.most_common() if resource not in USUAL_RESOURCES]
+    return ([resource for resource in USUAL_RESOURCES if resource in counts] + others)[
+        :_MOST_COLUMNS
+    ]
+
+
+def _usage(owner: Json, resources: list[str]) -> list[str]:
+    capacity, used = owner["capacity"], owner["used"]
+    return [f"{used[r]}/{capacity.get(r, 0)}" if r in used else "" for r in resources]

@@ -1,0 +1,133 @@
+"""Commands for a VM after its placement."""
+
+from typing import Annotated
+
+import typer
+
+from conductor.cli import decisions, submitting, syntax
+from conductor.cli import options as o
+from conductor.cli.output import amounts, records, say, table
+from scheduler_worker.contract import Request
+from scheduler_worker.contract.fields import Json
+
+Id = Annotated[str, typer.Argument(metavar="INSTANCE_ID")]
+Claim = Annotated[str, typer.Option(help="The ID of the request that made the claim.")]
+OnlyClaim = Annotated[str | None, typer.Option(help="Only if this request made its claim.")]
+
+
+def instances(
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[INSTANCE_ID]...")] = None,
+    host: Annotated[str | None, typer.Option(help="Only those on, or moving to, this.")] = None,
+    url: o.Url = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """List VMs, with their hosts and states."""
+    client = o.connect(url)
+    found = (client.call("GET", "instances", name) for name in ids) if ids else None
+    by_id = {each["instance_id"]: each for each in found or client.items("instances", host=host)}
+    _show([by_id[name] for name in sorted(by_id)], as_json)
+
+
+def confirm(instance_id: Id, claim: Claim, url: o.Url = None, as_json: o.AsJson = False) -> None:
+    """End a hold or a move: the VM runs where it was claimed."""
+    _show([o.connect(url).confirm(instance_id, claim).model_dump()], as_json)
+
+
+def abort(instance_id: Id, claim: Claim, url: o.Url = None, as_json: o.AsJson = False) -> None:
+    """Undo a move or a resize."""
+    _show([o.connect(url).abort(instance_id, claim).model_dump()], as_json)
+
+
+def move(
+    ids: o.Ids,
+    require: o.Require = None,
+    wait: o.Wait = None,
+    timeout: o.Timeout = 60,
+    url: o.Url = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Claim another host for VMs. They hold both until `confirm` or `abort`."""
+    fields = syntax.spec({}, require) | {"action": "move", "instance_ids": ids, "wait_s": wait}
+    _submit(fields, timeout, url, as_json)
+
+
+def resize(
+    ids: o.Ids,
+    vcpu: o.Vcpu = None,
+    memory: o.Memory = None,
+    disk: o.Disk = None,
+    resource: o.Resource = None,
+    require: o.Require = None,
+    wait: o.Wait = None,
+    timeout: o.Timeout = 60,
+    url: o.Url = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Claim new amounts for VMs, on any host. They hold both until `confirm` or `abort`."""
+    fields = syntax.spec(syntax.resources(vcpu, memory, disk, resource), require)
+    _submit(
+        fields | {"action": "resize", "instance_ids": ids, "wait_s": wait}, timeout, url, as_json
+    )
+
+
+def retry(
+    ids: o.Ids,
+    claim: OnlyClaim = None,
+    hold: o.Hold = None,
+    timeout: o.Timeout = 60,
+    url: o.Url = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Say that VMs failed to boot: free their hosts, and place them on others."""
+    fields = {"action": "retry", "instance_ids": ids, "claim": claim, "hold_s": hold}
+    _submit(fields, timeout, url, as_json)
+
+
+def cancel(request_id: str, url: o.Url = None, as_json: o.AsJson = False) -> None:
+    """Cancel a request. Exits with 1 if it already had another outcome."""
+    event = o.connect(url).call("DELETE", "placements", request_id)
+    cancelled = event.get("reason") == "cancelled"
+    if as_json:
+        records([event])
+    else:
+        say(f"Cancelled {request_id}" if cancelled else f"Too late: {decisions.one_line(event)}")
+    raise typer.Exit(not cancelled)
+
+
+def release(
+    ids: o.Ids, claim: OnlyClaim = None, url: o.Url = None, as_json: o.AsJson = False
+) -> None:
+    """Free all that VMs hold, and cancel their unfinished requests. It is safe to repeat."""
+    client = o.connect(url)
+    for name in ids:
+        client.release(name, claim)
+        if as_json:
+            records([{"instance_id": name, "state": "released"}])
+        else:
+            say(f"{name} now holds nothing")
+
+
+def _submit(fields: Json, timeout: float, url: str | None, as_json: bool) -> None:
+    items = submitting.submit_all(o.connect(url), [syntax.checked(Request, fields)], timeout)
+    submitting.report(items, as_json=as_json)
+    if not as_json and fields["action"] != "retry":
+        say(f"Confirm or abort with --claim {items[0]['request_id']}")
+
+
+def _show(found: list[Json], as_json: bool) -> None:
+    if as_json:
+        records(found)
+    else:
+        table(["Instance", "Host", "State", "Project", "Resources", "Claim"], map(_row, found))
+
+
+def _row(vm: Json) -> tuple[object, ...]:
+    host = vm["host"] + (f" -> {vm['moving_to']['host']}" if vm["moving_to"] else "")
+    return (
+        vm["instance_id"],
+        host,
+        vm["state"],
+        vm["project"],
+        amounts(vm["resources"]),
+        vm["claim"],
+    )

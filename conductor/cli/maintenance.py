@@ -1,0 +1,167 @@
+"""`conductor drain` and `conductor audit`."""
+
+import sys
+import time
+from typing import Annotated
+
+import typer
+
+from conductor.cli import options as o
+from conductor.cli.output import counted, progress, records, say, table
+from conductor.client import Client
+from scheduler_worker.contract import Selected
+from scheduler_worker.contract.fields import Json
+from scheduler_worker.ledger.audit import GRACE_S
+
+_POLL_S = 0.5
+_MOST_REPAIRS = 5000
+
+
+def drain(
+    hosts: Annotated[list[str], typer.Argument(metavar="HOST...")],
+    apply: Annotated[bool, typer.Option("--apply", help="Request the moves.")] = False,
+    at_once: Annotated[int, typer.Option(min=1, help="The most moves under way.")] = 4,
+    wait: Annotated[bool, typer.Option("--wait", help="Stay until the hosts are empty.")] = False,
+    timeout: Annotated[float, typer.Option(min=0, help="Seconds to wait for progress.")] = 600,
+    whole_groups: Annotated[
+        bool, typer.Option("--whole-groups", help="Move an affinity group's other members too.")
+    ] = False,
+    reason: Annotated[str, typer.Option(help="For the cordon.")] = "draining",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Do not even cordon.")] = False,
+    url: o.Url = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Cordon hosts and preview the moves that empty them. Exits with 1 if a VM is blocked.
+
+    With --apply it claims the new hosts and publishes the events; your upstream service moves each
+    VM and confirms.
+    """
+    if dry_run and apply:
+        raise typer.BadParameter("--dry-run and --apply exclude each other")
+    client = o.connect(url)
+    body = {"hosts": hosts, "cordon": not dry_run, "reason": reason, "whole_groups": whole_groups}
+    preview = client.call("POST", "drains", body=body, patience_s=600)
+    if not as_json:
+        _show_steps(preview)
+    unfinished = False
+    if apply or wait:
+        run = _Drain(client, body, at_once if apply else 0, as_json)
+        preview, unfinished = run.finish(preview, timeout, until_empty=wait)
+    if as_json:
+        records([preview])
+    else:
+        _show_status(preview)
+    raise typer.Exit(unfinished or bool(preview["blocked"]))
+
+
+class _Drain:
+    """Requests moves a few at a time, planning afresh each time, as the cell goes on changing."""
+
+    def __init__(self, client: Client, body: Json, at_once: int, as_json: bool) -> None:
+        self._client, self._body, self._at_once, self._as_json = client, body, at_once, as_json
+        self._asked: set[str] = set()
+
+    def finish(self, preview: Json, timeout: float, *, until_empty: bool) -> tuple[Json, bool]:
+        """The last preview, and whether work was left undone."""
+        deadline, before = 0.0, None
+        while True:
+            if preview["hosts"] != before:
+                deadline, before = time.monotonic() + timeout, preview["hosts"]
+            steps = [[move["instance_id"] for move in step] for step in preview["steps"]]
+            # One that was refused or aborted is not asked for again.
+            new = [ids for ids in steps if self._at_once and not self._asked.issuperset(ids)]
+            moving = sum(len(host["leaving"] + host["arriving"]) for host in preview["hosts"])
+            leaving = sum(len(host["leaving"]) for host in preview["hosts"])
+            if not new and not (until_empty and moving):
+                return preview, bool(steps)
+            if time.monotonic() > deadline:
+                return preview, True
+            due = new[: max(0, self._at_once - leaving)]
+            for ids in due:
+                self._request(ids)
+            time.sleep(0 if due else _POLL_S)
+            preview = self._client.call("POST", "drains", body=self._body, patience_s=600)
+
+    def _request(self, ids: list[str]) -> None:
+        self._asked.update(ids)
+        outcome = self._client.place({"action": "move", "instance_ids": ids})
+        if self._as_json:
+            records([outcome.model_dump(mode="json")])
+        elif isinstance(outcome, Selected):
+            for each in outcome.selections:
+                say(f"Claimed {each.host} for {each.instance_id}, as {outcome.request_id}")
+        else:
+            say(f"Cannot move {', '.join(ids)} now: {outcome.message}", "yellow")
+
+
+def _show_steps(preview: Json) -> None:
+    moves = [(m["instance_id"], m["from"], m["to"]) for step in preview["steps"] for m in step]
+    if moves:
+        table(["Instance", "From", "Would go to"], moves)
+
+
+def _show_status(preview: Json) -> None:
+    for each in preview["blocked"]:
+        say(f"Blocked: {', '.join(each['instance_ids'])}: {each['message']}", "red")
+        for remedy in each.get("remedies", ()):
+            say(f"  Remedy: {remedy['text']}", "cyan")
+    words = {"staying": "on it", "leaving": "moving out", "arriving": "moving in"}
+    for host in preview["hosts"]:
+        left = [
+            f"{counted(len(host[key]), 'VM')} {word}" for key, word in words.items() if host[key]
+        ]
+        if left:
+            say(f"{host['host']} is not empty: {', '.join(left)}", "yellow")
+        else:
+            say(f"{host['host']} is empty", "green")
+
+
+def audit(
+    repair: Annotated[bool, typer.Option("--repair", help="Preview a repair, then ask.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Repair without asking.")] = False,
+    grace: Annotated[
+        float, typer.Option(min=0, max=3600, help="Seconds that a boot or a deletion may take.")
+    ] = GRACE_S,
+    url: o.Url = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Check every counter and group against the allocations and the hosts' reports.
+
+    Exits with 1 on drift.
+    """
+    client = o.connect(url)
+    with progress("Auditing"):
+        report = client.call("GET", "audit", grace_s=grace, patience_s=3600)
+    mendable = [finding for finding in report["findings"] if finding["repair"]]
+    if not as_json:
+        _show_audit(report)
+    if repair and mendable and (yes or _agreed(len(mendable))):
+        body = {"findings": [[each["kind"], each["subject"]] for each in mendable[:_MOST_REPAIRS]]}
+        done = client.call("POST", "repairs", body=body, grace_s=grace, patience_s=3600)
+        report = client.call("GET", "audit", grace_s=grace, patience_s=3600)
+        report["repaired"] = done["repaired"]
+        if not as_json:
+            say(f"Repaired {done['repaired']:,}; {report['drift']:,} left", "bold")
+    elif mendable and not as_json:
+        say("Nothing was changed. `conductor audit --repair --yes` makes these repairs.")
+    if as_json:
+        records([report])
+    raise typer.Exit(bool(report["drift"]))
+
+
+def _agreed(count: int) -> bool:
+    return sys.stdin.isatty() and typer.confirm(f"Make {counted(count, 'repair')}?", err=True)
+
+
+def _show_audit(report: Json) -> None:
+    if report["findings"]:
+        rows = [
+            ("drift" if f["drift"] else "note", f["subject"], f["detail"], f["repair"])
+            for f in report["findings"]
+        ]
+        table(["", "What", "Finding", "A repair would"], rows)
+    checked = f"{counted(report['instances'], 'VM')} on {counted(report['hosts'], 'host')}"
+    if report["drift"]:
+        say(f"Drift in {counted(report['drift'], 'place')}, among {checked}", "red")
+    else:
+        say(f"No drift among {checked}", "green")

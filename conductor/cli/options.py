@@ -1,0 +1,77 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from conductor.client import Client
+
+_RETRY_S = 3
+_VM = "The VM"
+_TEMPLATE = "From another scheduler"
+
+Url = Annotated[str | None, typer.Option(help="The conductor; by default SCHEDULER_URL.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print records, one to a line.")]
+Ids = Annotated[list[str], typer.Argument(metavar="INSTANCE_ID...")]
+Timeout = Annotated[float, typer.Option(min=0, help="Seconds to wait for outcomes.")]
+
+Vcpu = Annotated[str | None, typer.Option(metavar="N", help="vCPUs.", rich_help_panel=_VM)]
+Memory = Annotated[
+    str | None, typer.Option(metavar="SIZE", help="Such as 16GiB; bare, MiB.", rich_help_panel=_VM)
+]
+Disk = Annotated[
+    str | None, typer.Option(metavar="SIZE", help="Such as 2TiB; bare, GiB.", rich_help_panel=_VM)
+]
+Resource = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=N", help="Any other resource: gpu=2.", rich_help_panel=_VM),
+]
+Require = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="RULE",
+        help="A constraint: 'zone = a', 'cores >= 32', 'zone in a,b', 'ssd exists', or JSON.",
+        rich_help_panel=_VM,
+    ),
+]
+Prefer = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="RULE",
+        help="A preference, with weight 50 or as given: '-20: zone = b'.",
+        rich_help_panel=_VM,
+    ),
+]
+Groups = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--group",
+        metavar="SPEC",
+        help="NAME:POLICY, then perhaps :SCOPE, then :MAX or :PARTITION; db:anti-affinity:rack.",
+        rich_help_panel=_VM,
+    ),
+]
+Project = Annotated[str | None, typer.Option(help="Whose VM it is.", rich_help_panel=_VM)]
+Strategy = Annotated[Literal["spread", "pack"] | None, typer.Option(rich_help_panel=_VM)]
+Hold = Annotated[float | None, typer.Option(help="Seconds to hold the host until confirmed.")]
+Wait = Annotated[float | None, typer.Option(help="Seconds that the request may wait for room.")]
+
+Flavor = Annotated[
+    str | None, typer.Option(help="An OpenStack flavor's name or ID.", rich_help_panel=_TEMPLATE)
+]
+Flavors = Annotated[
+    Path | None, typer.Option(help="The saved JSON of the flavors.", rich_help_panel=_TEMPLATE)
+]
+LinkedClone = Annotated[
+    float | None,
+    typer.Option(
+        min=0,
+        help="What an OpenNebula linked clone is charged, in GiB, instead of its full size.",
+        rich_help_panel=_TEMPLATE,
+    ),
+]
+
+
+def connect(url: str | None) -> Client:
+    return Client(url, retry_s=_RETRY_S)

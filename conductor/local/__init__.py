@@ -1,0 +1,1 @@
+"""A whole cell on one machine, for `conductor dev` and `conductor demo`."""

@@ -1,0 +1,84 @@
+"""Taking VMs that already run into the ledger."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Literal
+
+from conductor.service.cell import Cell
+from scheduler_worker.contract.instances import Adoption
+from scheduler_worker.contract.requests import Spec
+from scheduler_worker.engine.adoption import adopted, filler, filler_id, says_the_same
+from scheduler_worker.engine.allocation import Allocation
+from scheduler_worker.engine.world import World
+from scheduler_worker.ledger import LedgerUnavailableError, instances
+
+Verdict = Literal["created", "changed", "unchanged", "kept"]
+"""`kept`: the ledger has the VM otherwise, and its own record stands."""
+Plan = tuple[Verdict, Allocation | None]
+
+_AT_ONCE = 500
+_ROUNDS = 10
+
+
+def plan_adoption(name: str, vm: Adoption, world: World, *, replace: bool) -> Plan:
+    """With `replace`, an earlier adoption gives way. A claim made here never does."""
+    old, new = world.instances.get(name), adopted(name, vm, world)
+    if old is None:
+        return "created", new
+    if says_the_same(old, new):
+        return "unchanged", None
+    claimed = "claim" in old["site"] or "target" in old
+    return ("changed", new) if replace and not claimed else ("kept", None)
+
+
+def plan_filler(owner: str, reported: Mapping[str, float], world: World) -> Plan:
+    old, new = world.instances.get(filler_id(owner)), filler(owner, dict(reported), world)
+    if (old and old["site"]) == (new and new["site"]):
+        return "unchanged", None
+    return "changed" if old else "created", new
+
+
+def adopt(cell: Cell, vms: Mapping[str, Adoption], *, replace: bool) -> dict[str, Verdict]:
+    return _write(
+        cell,
+        list(vms),
+        lambda names: [vms[name] for name in names],
+        lambda name, world: plan_adoption(name, vms[name], world, replace=replace),
+    )
+
+
+def fill(cell: Cell, usage: Mapping[str, Mapping[str, float]]) -> None:
+    """Keep charged, by owner, what a source reports and the ledger's VMs do not explain."""
+    owners = {filler_id(owner): owner for owner in usage}
+    _write(
+        cell,
+        list(owners),
+        lambda names: [],
+        lambda name, world: plan_filler(owners[name], usage[owners[name]], world),
+    )
+
+
+def _write(
+    cell: Cell,
+    names: list[str],
+    specs: Callable[[list[str]], Collection[Spec]],
+    plan: Callable[[str, World], Plan],
+) -> dict[str, Verdict]:
+    """Plan on the mirror and write optimistically, as a worker does."""
+    verdicts: dict[str, Verdict] = {}
+    for start in range(0, len(names), _AT_ONCE):
+        left = names[start : start + _AT_ONCE]
+        for _ in range(_ROUNDS):
+            writes = []
+            with cell.world(left, specs(left)) as world:
+                for name in left:
+                    verdicts[name], allocation = plan(name, world)
+                    if verdicts[name] in ("created", "changed"):
+                        writes.append(instances.adoption(name, allocation, world))
+                        world.set(name, allocation)
+            written = instances.adopt(cell.ledger, writes)
+            left = [w["instance_id"] for w, done in zip(writes, written, strict=True) if not done]
+            if not left:
+                break
+        else:
+            raise LedgerUnavailableError(f"Instance {left[0]} or its host keeps changing")
+    return verdicts

@@ -1,0 +1,41 @@
+"""A conductor's hold on its cell."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from threading import Lock
+
+from scheduler_worker.contract.requests import Spec
+from scheduler_worker.engine.world import World, group_key
+from scheduler_worker.ledger import Ledger, LedgerUnavailableError
+from scheduler_worker.ledger.mirror import Mirror
+from scheduler_worker.metrics import OutcomeMetrics
+from scheduler_worker.settings import Settings
+
+_LOCK_PATIENCE = 3
+"""In multiples of `timeout_s`: callers queue for the mirror, but none hangs."""
+
+
+class Cell:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.ledger = Ledger(settings)
+        self.metrics = OutcomeMetrics()
+        self._mirror, self._lock = Mirror(self.ledger), Lock()
+
+    @contextmanager
+    def world(
+        self, instances: Collection[str] = (), specs: Collection[Spec] = ()
+    ) -> Iterator[World]:
+        """The ledger as it is now, with these instances and the groups of these specs.
+
+        What is tried on it is taken back at the end.
+        """
+        groups = {group_key(spec.project, group.name) for spec in specs for group in spec.groups}
+        if not self._lock.acquire(timeout=_LOCK_PATIENCE * self.settings.timeout_s):
+            raise LedgerUnavailableError("The conductor's view of the fleet is busy")
+        try:
+            world = self._mirror.look(instances, groups)
+            with world.trial():
+                yield world
+        finally:
+            self._lock.release()

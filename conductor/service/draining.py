@@ -1,0 +1,60 @@
+"""What it would take to empty some hosts."""
+
+from conductor.service.cell import Cell
+from scheduler_worker.contract.fields import Json
+from scheduler_worker.engine.adoption import FILLER
+from scheduler_worker.engine.evacuation import evacuate
+from scheduler_worker.engine.world import World
+from scheduler_worker.ledger import NotFoundError, instances, owners
+
+_SHOWN = ("reason", "message", "rejected", "closest", "remedies")
+
+
+def drain(cell: Cell, hosts: list[str], *, cordon: str | None, whole_groups: bool) -> Json:
+    """Cordon the hosts, if there is a reason to give, and preview the moves."""
+    with cell.world() as world:
+        _check_known(hosts, world)
+    if cordon is not None:
+        for host in hosts:
+            owners.cordon(cell.ledger, host, cordon, keep_reason=True)
+
+    # Read after the cordon, when no new claim can reach these hosts.
+    residents = instances.residents(cell.ledger, hosts)
+    with cell.world(residents) as world:
+        affine = [g for g in world.groups.values() if g.rule and g.rule[0] == "affinity"]
+        related = set(residents).union(*(m for group in affine for m in group.domains.values()))
+    with cell.world(related) as world:
+        _check_known(hosts, world)
+        status = [_status(host, residents, world) for host in hosts]
+        steps = list(evacuate(set(hosts), residents, world, together=whole_groups))
+
+    blocked = [
+        {"instance_ids": step.instance_ids, **{key: step.refusal[key] for key in _SHOWN}}
+        for step in steps
+        if step.refusal
+    ]
+    blocked += [_unexplained(name) for name in residents if name.startswith(FILLER)]
+    return {"hosts": status, "steps": [s.moves for s in steps if s.moves], "blocked": blocked}
+
+
+def _check_known(hosts: list[str], world: World) -> None:
+    for host in hosts:
+        if host not in world.fleet.hosts.rows:
+            raise NotFoundError(f"There is no host {host}")
+
+
+def _status(host: str, residents: list[str], world: World) -> Json:
+    found: dict[str, list[str]] = {"staying": [], "leaving": [], "arriving": []}
+    for name in residents:
+        if allocation := world.instances.get(name):
+            target = allocation.get("target")
+            if target and target["host"] == host:
+                found["arriving"].append(name)
+            elif allocation["site"]["host"] == host:
+                found["leaving" if target else "staying"].append(name)
+    return {"host": host, "empty": not any(found.values()), **found}
+
+
+def _unexplained(name: str) -> Json:
+    message = "Imported usage that no VM explains: import its VMs, or release it once they are gone"
+    return {"instance_ids": [name], "reason": "invalid_request", "message": message}

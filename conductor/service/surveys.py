@@ -1,0 +1,93 @@
+"""Questions about the whole ledger at one instant: is it sound, and what loss could it absorb?"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from contextlib import closing
+
+from conductor.service.cell import Cell
+from scheduler_worker.contract.fields import Json
+from scheduler_worker.engine.adoption import FILLER
+from scheduler_worker.engine.evacuation import evacuate
+from scheduler_worker.engine.world import World
+from scheduler_worker.ledger import audit, presence
+from scheduler_worker.ledger.snapshot import take_snapshot
+from scheduler_worker.logs import log
+
+DRIFT, UNABSORBABLE = "drift", "unabsorbable_hosts"
+_REST = 4
+"""A background survey rests this many times as long as it works, to leave room for the API."""
+
+
+def run_audit(
+    cell: Cell, grace_s: float = audit.GRACE_S, repair: Collection[tuple[str, str]] = ()
+) -> Json:
+    """`repair` names, by kind and subject, the findings to mend if they are found again."""
+    snapshot = take_snapshot(cell.ledger)
+    world = snapshot.world(cell.settings.policy)
+    findings = audit.audit(cell.ledger, snapshot, world, grace_s)
+    drift = sum(finding.kind in audit.DRIFT for finding in findings)
+    approved = [each for each in findings if (each.kind, each.subject) in repair]
+    repaired = audit.repair(cell.ledger, snapshot, approved)
+    presence.record_finding(cell.ledger, DRIFT, drift - repaired)
+    if drift:
+        log.warning("the audit found drift", findings=drift, repaired=repaired)
+    return {
+        "hosts": len(world.fleet.hosts),
+        "instances": len(snapshot.allocations),
+        "drift": drift,
+        "repaired": repaired,
+        "findings": [finding.to_json() for finding in findings],
+    }
+
+
+def resilience(cell: Cell, scope: str, pause: Callable[[float], object] | None = None) -> Json:
+    """For each domain of `scope`, whether its VMs would all find hosts if it were lost."""
+    world = take_snapshot(cell.ledger).world(cell.settings.policy)
+    domains = _domains(world, scope)
+    on_host: defaultdict[str, list[str]] = defaultdict(list)
+    for name, allocation in world.instances.items():
+        on_host[allocation["site"]["host"]].append(name)
+
+    at_risk = []
+    for domain, hosts in sorted(domains.items()):
+        started = time.monotonic()
+        residents = [name for host in hosts for name in on_host[host]]
+        if residents and (stuck := _first_stranded(hosts, residents, world)):
+            at_risk.append({"domain": domain, "instances": len(residents), **stuck})
+        if pause and residents:
+            pause(time.monotonic() - started)
+    if scope == "host":
+        presence.record_finding(cell.ledger, UNABSORBABLE, len(at_risk))
+    unexplained = any(name.startswith(FILLER) for name in world.instances)
+    return {
+        "scope": scope,
+        "domains": len(domains),
+        "absorbable": not at_risk,
+        "at_risk": at_risk,
+        "warnings": ["Imported usage that no VM explains is not moved"] if unexplained else [],
+    }
+
+
+def routine_survey(cell: Cell) -> None:
+    """Keeps the drift and headroom metrics fresh. One conductor takes each turn."""
+    if presence.take_turn(cell.ledger, "survey", cell.settings.audit_every_s):
+        run_audit(cell)
+        resilience(cell, "host", pause=lambda worked: time.sleep(_REST * worked))
+
+
+def _domains(world: World, scope: str) -> dict[str, set[str]]:
+    domains: defaultdict[str, set[str]] = defaultdict(set)
+    division = world.fleet.scope(scope)
+    for row, host in enumerate(world.fleet.hosts.names):
+        if (domain := division.domain(row)) is not None:
+            domains[domain].add(host)
+    return domains
+
+
+def _first_stranded(hosts: set[str], residents: list[str], world: World) -> Json | None:
+    with closing(evacuate(hosts, residents, world, together=False)) as steps:
+        for step in steps:
+            if step.refusal:
+                return {"stranded": step.instance_ids, "message": step.refusal["message"]}
+    return None

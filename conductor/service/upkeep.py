@@ -1,0 +1,52 @@
+"""The chores that keep the promises when something is lost. Many conductors may do them at once."""
+
+from conductor.service.cell import Cell
+from scheduler_worker.bus import open_bus
+from scheduler_worker.ledger import history, instances, requests
+from scheduler_worker.logs import log
+
+_AT_ONCE = 500
+_MOST_RESENT = 2000
+_MOST_ROUNDS = 100
+
+
+class Upkeep:
+    def __init__(self, cell: Cell) -> None:
+        self._ledger = cell.ledger
+        # A connection for each chore, as each has a thread.
+        self._request_bus, self._event_bus = open_bus(cell.settings), open_bus(cell.settings)
+        self._overtaken = 0
+        count = cell.metrics.counter
+        self._resent = count("resent_requests", "Requests that seemed lost and were sent again")
+        self._posted = count("outbox_events", "Events that a conductor published from the outbox")
+        self._expired = count("expired_holds", "Holds freed because no confirm came in time")
+
+    def resend_requests(self) -> None:
+        empty = self._request_bus.backlog() == 0
+        dispatch, self._overtaken = requests.resend(
+            self._ledger, _MOST_RESENT, empty, self._overtaken
+        )
+        if dispatch.bodies:
+            self._request_bus.publish_requests(*dispatch)
+            self._resent.inc(len(dispatch.bodies))
+            log.warning("sent again", requests=len(dispatch.bodies))
+
+    def publish_events(self) -> None:
+        self._event_bus.backlog()  # no lease is taken while the broker is away
+        for _ in range(_MOST_ROUNDS):
+            receipts, events = history.lease_unpublished(self._ledger, _AT_ONCE)
+            if not receipts:
+                return
+            self._event_bus.publish_events(events)
+            history.mark_published(self._ledger, receipts)
+            self._posted.inc(len(events))
+
+    def expire_holds(self) -> None:
+        for instance_id, host in instances.expire(self._ledger, _AT_ONCE):
+            self._expired.inc()
+            log.warning("hold expired", instance_id=instance_id, host=host)
+
+    def trim_history(self) -> None:
+        for _ in range(_MOST_ROUNDS):
+            if history.trim(self._ledger, _AT_ONCE) < _AT_ONCE:
+                return

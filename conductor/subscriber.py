@@ -1,0 +1,83 @@
+"""Events from the broker, for an upstream service."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
+
+from scheduler_worker.bus import BusUnavailableError
+from scheduler_worker.bus.subscription import Subscription
+from scheduler_worker.contract import Event, parse_event
+from scheduler_worker.settings import load_settings
+
+_IDS_REMEMBERED = 100_000
+
+
+class Subscriber:
+    """Reads a durable queue of your own, which collects events from the moment this is made.
+
+    An event is acknowledged when you ask for the next or leave the `with` block cleanly, so one
+    that you fail on comes again.
+    Repeats of recent events are passed over; after a restart you may still see one twice.
+    `broker_url` and `cell` default to the SCHEDULER_ settings. It reconnects by itself, and raises
+    ConnectionError if the broker stays away for `retry_s`.
+    """
+
+    def __init__(
+        self,
+        queue: str,
+        types: Sequence[str] = ("#",),
+        *,
+        broker_url: str | None = None,
+        cell: str | None = None,
+        retry_s: float = 60,
+    ) -> None:
+        settings = load_settings(broker_url=broker_url, cell=cell)
+        self._subscription = Subscription(settings, queue, types)
+        self._seen: OrderedDict[str, None] = OrderedDict()
+        self._in_hand: str | None = None
+        self._retrying = Retrying(
+            retry=retry_if_exception_type(BusUnavailableError),
+            wait=wait_random_exponential(multiplier=0.1, max=2),
+            stop=stop_after_delay(retry_s),
+            reraise=True,
+        )
+        self._retrying(self._subscription.next, 0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            self._finish_last()
+        self.close()
+
+    def __iter__(self) -> Iterator[Event]:
+        return self.events()
+
+    def events(self, idle_s: float | None = None) -> Iterator[Event]:
+        """Events as they come: for ever, or until none has come for `idle_s`."""
+        self._finish_last()
+        last = time.monotonic()
+        while (left := 1 if idle_s is None else last + idle_s - time.monotonic()) > 0:
+            found = self._retrying(self._subscription.next, left)
+            if found is None:
+                continue
+            self._in_hand = found["event_id"]
+            if found["event_id"] not in self._seen:
+                yield parse_event(found)
+            self._finish_last()
+            last = time.monotonic()
+
+    def close(self) -> None:
+        self._subscription.close()
+
+    def _finish_last(self) -> None:
+        if self._in_hand is not None:
+            self._seen[self._in_hand] = None
+            self._in_hand = None
+            if len(self._seen) > _IDS_REMEMBERED:
+                self._seen.popitem(last=False)
+            self._subscription.done()
