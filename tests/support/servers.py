@@ -1,0 +1,159 @@
+"""Real Redis and RabbitMQ servers, on free loopback ports, that die with the test run."""
+
+import os
+import random
+import shutil
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import redis
+from kombu import Connection
+
+from conductor.local.children import Child, claim_port
+from conductor.local.stack import redis_command
+
+_given_out = set()
+
+
+def free_port():
+    """A port below the ephemeral range, so that no outgoing connection takes it meanwhile.
+
+    Each parallel test process draws from a range of its own.
+    """
+    lane = int(os.environ.get("PYTEST_XDIST_WORKER", "gw7").removeprefix("gw")) % 8
+    while True:
+        port = 12_000 + 2500 * lane + random.SystemRandom().randrange(2500)
+        try:
+            if port not in _given_out:
+                _given_out.add(claim_port(port))
+                return port
+        except OSError:
+            continue
+
+
+def wait_until(condition, timeout=60, what=None, ignoring=()):
+    """Poll until the condition gives something true, and return that."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            if found := condition():
+                return found
+        except ignoring:
+            if time.monotonic() > deadline:
+                raise
+        if time.monotonic() > deadline:
+            raise AssertionError(f"Timed out waiting for {what or condition}")
+        time.sleep(0.02)
+
+
+def accepts(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Server:
+    child = None
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+    @property
+    def pid(self):
+        return self.child.process.pid
+
+    def stop(self):
+        self.child.stop()
+
+    def kill(self):
+        self.child.process.kill()
+        self.child.stop()
+
+
+class RedisServer(Server):
+    """With an append-only file. `options` are further words for its command line."""
+
+    def __init__(self, folder, *options):
+        self.folder, self.options, self.port = Path(folder), options, free_port()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.client = redis.Redis.from_url(self.url, socket_timeout=30)
+
+    def start(self):
+        command = [*redis_command(self.port, self.folder), *map(str, self.options)]
+        self.child = Child(command, log=self.folder / "redis.log")
+        wait_until(self._answers, what="Redis", ignoring=redis.ConnectionError)
+
+    def _answers(self):
+        try:
+            return self.client.ping()
+        except redis.AuthenticationError:
+            return True
+
+
+class RabbitServer(Server):
+    """One node. `config` is further lines for its rabbitmq.conf."""
+
+    def __init__(self, folder, config=""):
+        self.folder, self.port = Path(folder), free_port()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.url = f"amqp://guest:guest@127.0.0.1:{self.port}/"
+        self._epmd_port, self._dist_port = free_port(), free_port()
+        listener = f"listeners.tcp.1 = 127.0.0.1:{self.port}\n"
+        (self.folder / "rabbitmq.conf").write_text(listener + config)
+        (self.folder / "plugins").write_text("[].")
+        (self.folder / "env.conf").write_text("")
+
+    def start(self):
+        folder = self.folder
+        env = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(folder),
+            "LANG": "C.UTF-8",
+            "ERL_EPMD_ADDRESS": "127.0.0.1",
+            "ERL_EPMD_PORT": str(self._epmd_port),
+            "RABBITMQ_DIST_PORT": str(self._dist_port),
+            "RABBITMQ_NODENAME": f"test{self.port}@localhost",
+            "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
+            "RABBITMQ_CONF_ENV_FILE": str(folder / "env.conf"),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(folder / "plugins"),
+            "RABBITMQ_MNESIA_BASE": str(folder / "db"),
+            "RABBITMQ_LOG_BASE": str(folder / "log"),
+            # With this set, the start script becomes the server instead of watching over it.
+            "RUNNING_UNDER_SYSTEMD": "true",
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-start_epmd false "
+            "-kernel inet_dist_use_interface {127,0,0,1} +sbwt none +sbwtdcpu none +sbwtdio none",
+        }
+        self._epmd = Child(["epmd"], env, folder / "epmd.log")
+        wait_until(lambda: accepts(self._epmd_port), what="epmd")
+        self.child = Child([_rabbitmq_server()], env, folder / "server.log")
+        wait_until(self._answers, 120, "RabbitMQ", ignoring=Exception)
+
+    def stop(self):
+        super().stop()
+        self._epmd.stop()
+
+    def kill(self):
+        super().kill()
+        self._epmd.stop()
+
+    def _answers(self):
+        with Connection(self.url) as connection:
+            return connection.ensure_connection(max_retries=0)
+
+
+def _rabbitmq_server():
+    if shutil.which("dpkg"):
+        # The one on Debian's PATH is a wrapper that switches user.
+        listing = subprocess.run(["dpkg", "-L", "rabbitmq-server"], capture_output=True, text=True)
+        for path in listing.stdout.splitlines():
+            if path.endswith("lib/rabbitmq/bin/rabbitmq-server"):
+                return path
+    found = shutil.which("rabbitmq-server")
+    assert found, "RabbitMQ is not installed; `make test` installs it"
+    return found
