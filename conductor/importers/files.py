@@ -6,6 +6,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -154,16 +155,16 @@ def _elements(path: Path, text: str) -> Iterator[Entry]:
         yield Entry(f"{path}, {element.tag} {label}", element, element.tag)
 
 
-def _rows(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    lines = io.StringIO(text, newline=None)
+def _rows(text: str, delimiter: str, header_line: int) -> Iterator[tuple[int, list[str]]]:
+    lines = islice(io.StringIO(text, newline=None), header_line, None)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    start = 1
+    start = header_line + 1
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
             if any(cells) and not cells[0].startswith("#"):
                 yield start, cells
-            start = reader.line_num + 1
+            start = header_line + reader.line_num + 1
     except csv.Error as error:
         raise ValueError(f"line {start} is not CSV; check its quotes ({error})") from None
 
@@ -181,8 +182,8 @@ def _header(text: str) -> tuple[int, str, list[str]]:
 def _table(path: Path, text: str, report: Report) -> Iterator[Entry]:
     header_line, delimiter, header = _header(text)
     host_rows.check_header(header)
-    for line, row in _rows(text, delimiter):
-        if line <= header_line or row == header:
+    for line, row in _rows(text, delimiter, header_line):
+        if row == header:
             continue
         place = f"{path}, line {line}"
         cells = list(zip(header, row, strict=False))

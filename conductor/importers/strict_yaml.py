@@ -46,7 +46,7 @@ def _check(node: yaml.Node, seen: set[yaml.Node], *, in_amounts: bool) -> None:
                 raise ValueError(f"line {key.start_mark.line + 1}: the key {name!r} is given twice")
             keys.add(name)
             _check(key, seen, in_amounts=False)
-            _check(value, seen, in_amounts=in_amounts or name in _AMOUNTS)
+            _check(value, seen, in_amounts=in_amounts or name.lower() in _AMOUNTS)
 
 
 def _check_scalar(node: yaml.ScalarNode, *, in_amounts: bool) -> None:
