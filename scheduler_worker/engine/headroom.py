@@ -18,14 +18,16 @@ from scheduler_worker.engine.fleet import Fleet
 class Headroom:
     def __init__(self, fleet: Fleet, resources: dict[str, int], strategy: Strategy) -> None:
         self._hosts, self._pack = fleet.hosts, strategy == "pack"
-        self._needs = [
-            (fleet.hosts.columns[resource], amount, _inverse_capacity(fleet, resource))
-            for resource, amount in resources.items()
-            if resource in fleet.hosts.columns
-        ]
+        stocked = [resource for resource in resources if resource in fleet.hosts.columns]
+        self._columns = [fleet.hosts.columns[resource] for resource in stocked]
+        self._amounts = [np.array(resources[resource]) for resource in stocked]
+        self._weights = fleet.by_definition.get(
+            ("weights", *stocked), lambda: _weights(fleet, stocked)
+        )
         self.fits: Mask = np.ones(len(fleet.hosts), bool)
         """As far as the host's own inventory goes: its pools are another filter's."""
         self.scores: Scores = np.ones(len(fleet.hosts), np.float32)
+        """For `spread` the mean share left of the resources asked for; for `pack`, the rest."""
         self.nbytes = self.fits.nbytes + self.scores.nbytes
         self._compute(slice(None))
 
@@ -36,12 +38,11 @@ class Headroom:
     def _compute(self, rows: Rows | slice) -> None:
         self._changes: int = self._hosts.changes
         fits: Any = True
-        share: Any = 1.0
-        for column, amount, inverse in self._needs:
+        share: Any = 0.0
+        for column, amount, weight in zip(self._columns, self._amounts, self._weights, strict=True):
             left = column.free[rows] - amount
             fits = fits & (left >= column.floor[rows])
-            share = np.fmin(share, left * inverse[rows])
-        share = np.maximum(share, 0)
+            share = share + np.maximum(left, 0) * weight[rows]
         self.fits[rows] = fits
         self.scores[rows] = 1 - share if self._pack else share
 
@@ -54,11 +55,10 @@ def headroom(demand: Demand, fleet: Fleet) -> Headroom:
     return found
 
 
-def _inverse_capacity(fleet: Fleet, resource: str) -> NDArray[np.float64]:
-    """Not a number where a host has none of the resource, so that `fmin` passes it over."""
-
-    def build() -> NDArray[np.float64]:
-        capacity = fleet.hosts.columns[resource].capacity
-        return 1 / np.where(capacity > 0, capacity, np.nan)
-
-    return fleet.by_definition.get(("inverse", resource), build)
+def _weights(fleet: Fleet, resources: list[str]) -> NDArray[np.float64]:
+    """By resource and host, what a free thousandth adds to the mean over those that it has."""
+    capacity = np.array([fleet.hosts.columns[name].capacity for name in resources], np.float64)
+    capacity = capacity.reshape(len(resources), len(fleet.hosts))
+    has = capacity > 0
+    weights: NDArray[np.float64] = has / np.maximum(capacity * has.sum(axis=0), 1)
+    return weights

@@ -1,0 +1,67 @@
+"""Measures the scheduler beside its baselines, in one run: `python -m tests.benchmarks`."""
+
+import argparse
+import json
+import statistics
+import sys
+from collections import defaultdict
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tests.benchmarks import report, speed, traces
+from tests.benchmarks.rig import Rig
+
+TIMED = {
+    each.__name__: each
+    for each in (
+        speed.throughput,
+        speed.scale,
+        speed.latency,
+        speed.accepting,
+        speed.heartbeats,
+        speed.waiting,
+        speed.contention,
+        speed.memory,
+    )
+}
+ON_TRACES = {each.__name__: each for each in (traces.quality, traces.fewest_hosts, traces.replay)}
+
+
+def main():
+    known = [*TIMED, *ON_TRACES]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measures", nargs="*", help=f"some of: {', '.join(known)}")
+    parser.add_argument("--repeats", type=int, default=3, help="each figure is their median")
+    parser.add_argument("--nova-python", help="a Python with Nova installed, to compare with")
+    parser.add_argument("--plot", type=Path, help="write the plot of rate against fleet size")
+    args = parser.parse_args()
+    if unknown := set(args.measures) - set(known):
+        parser.error(f"unknown measure {min(unknown)}; known: {', '.join(known)}")
+    chosen = args.measures or known
+
+    timed = [TIMED[name] for name in chosen if name in TIMED]
+    if args.nova_python:
+        timed.insert(0, lambda rig: speed.nova(args.nova_python))
+    on_traces = [ON_TRACES[name] for name in chosen if name in ON_TRACES]
+    if on_traces and not traces.AZURE.is_dir():
+        print(
+            f"Skipping the public traces, which are not in {traces.AZURE.parent}", file=sys.stderr
+        )
+        on_traces = []
+
+    samples = defaultdict(list)
+    with TemporaryDirectory() as folder, closing(Rig(Path(folder))) as rig:
+        # Round by round, so that a slow minute falls on ours and the baseline alike.
+        for measure in timed * args.repeats + on_traces:
+            found = measure(rig)
+            print(json.dumps({k: round(v, 3) for k, v in found.items()}), file=sys.stderr)
+            for name, value in found.items():
+                samples[name].append(value)
+    figures = {name: statistics.median(values) for name, values in samples.items()}
+    print(report.table(figures))
+    if args.plot:
+        report.plot(figures, args.plot)
+
+
+main()

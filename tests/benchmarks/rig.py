@@ -1,0 +1,143 @@
+"""A fresh cell of real processes for each measurement, and the timing of a drained queue."""
+
+import os
+import shutil
+import signal
+import time
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
+
+import msgpack
+from kombu import Queue
+
+from conductor.service.cell import Cell
+from conductor.service.importing import import_bundle
+from scheduler_worker.bus import open_bus
+from scheduler_worker.bus.base import Outgoing
+from scheduler_worker.bus.connect import MSGPACK, connect, event_exchange, request_queue
+from scheduler_worker.settings import Settings
+from tests.benchmarks import workload
+from tests.support.cells import ProcessCell
+from tests.support.servers import RabbitServer, RedisServer
+
+CELL = "bench"
+NOOP = "tests.benchmarks.noop_worker"
+_LONGEST_S = 300
+
+
+@dataclass
+class Drained:
+    per_s: float
+    redis_us: float
+    """Redis's CPU time for each request."""
+
+
+class Rig:
+    def __init__(self, folder):
+        self.folder, self._exit, self._numbers = folder, ExitStack(), count()
+
+    def close(self):
+        self._exit.close()
+
+    @cached_property
+    def rabbit(self):
+        return self._exit.enter_context(RabbitServer(self.folder / "rabbit"))
+
+    @contextmanager
+    def cell(self, hosts=0, broker="redis", **settings):
+        """With the standard fleet of that size already in its ledger, and no process running."""
+        folder = self.folder / f"run-{next(self._numbers)}"
+        if hosts:
+            shutil.copytree(self._ledger_of(hosts), folder)
+        if broker == "rabbitmq":
+            settings["broker_url"] = self.rabbit.url
+        with RedisServer(folder) as redis, BenchCell(redis, cell=CELL, **settings) as cell:
+            yield cell
+        shutil.rmtree(folder)
+
+    def _ledger_of(self, hosts):
+        folder = self.folder / f"fleet-{hosts}"
+        if not folder.exists():
+            with RedisServer(folder) as redis:
+                cell = Cell(Settings(cell=CELL, redis_url=redis.url))
+                import_bundle(cell, workload.fleet(hosts), dry_run=False)
+        return folder
+
+
+class BenchCell(ProcessCell):
+    def __init__(self, redis, **settings):
+        # The routine survey starts after a minute, and would fall into some runs and not others.
+        super().__init__(redis.url, redis.folder, audit_every_s=0, **settings)
+        self.redis, self.bus = redis, open_bus(self.settings)
+        self.bus.backlog()
+        self.connection = connect(self.settings.model_copy(update={"timeout_s": _LONGEST_S}))
+        self.subscription = Queue(
+            "bench.events",
+            event_exchange(CELL),
+            routing_key="#",
+            queue_arguments={"x-queue-type": "quorum"},
+            channel=self.connection.default_channel,
+        )
+        self.subscription.declare()
+
+    def stop(self):
+        super().stop()
+        self.subscription.delete()
+        self.connection.default_channel.queue_delete(request_queue(CELL))
+        self.connection.release()
+        self.bus.close()
+
+    def start_workers(self, workers=1, module="scheduler_worker"):
+        for worker in [self.add_worker(module) for _ in range(workers)]:
+            self.wait_ready(worker.url)
+
+    def start_conductor(self, words=("conductor", "serve", "--port")):
+        self._add(self.conductors, "conductor", words, self.port)
+        self.wait_ready()
+
+    def enqueue(self, requests):
+        """One request to a message, which is the costly way."""
+        queue = request_queue(CELL)
+        self.bus.close()  # it may have been idle for longer than its heartbeat
+        for start in range(0, len(requests), 500):
+            part = requests[start : start + 500]
+            with self.bus._talking():
+                self.bus._publish("", [Outgoing(queue, msgpack.packb(r), MSGPACK) for r in part])
+
+    def published(self):
+        channel = self.connection.default_channel
+        if hasattr(channel, "_size"):
+            return self.redis.client.llen(self.subscription.name)
+        return channel.queue_declare(self.subscription.name, passive=True).message_count
+
+    def wait_published(self, total):
+        deadline = time.monotonic() + _LONGEST_S
+        while (published := self.published()) < total:
+            assert time.monotonic() < deadline, f"only {published} of {total} events came"
+            time.sleep(0.01)
+
+    def drain(self, requests):
+        """From a full queue to the last event in a subscriber's queue."""
+        before = self.published()
+        self._signal_workers(signal.SIGSTOP)
+        try:
+            self.enqueue(requests)
+            redis_before, started = self._redis_cpu(), time.perf_counter()
+        finally:
+            self._signal_workers(signal.SIGCONT)
+        self.wait_published(before + len(requests))
+        seconds, redis_s = time.perf_counter() - started, self._redis_cpu() - redis_before
+        return Drained(len(requests) / seconds, redis_s / len(requests) * 1e6)
+
+    def selected(self):
+        return self.worker_metric("scheduler_placements_total{result=selected}")
+
+    def _signal_workers(self, number):
+        for worker in self.workers:
+            os.kill(worker.process.pid, number)
+
+    def _redis_cpu(self):
+        info = self.redis.client.info("cpu")
+        return info["used_cpu_user"] + info["used_cpu_sys"]
