@@ -55,12 +55,11 @@ class Cycle:
         planner, at = Planner(world), timestamp(world.fleet.now)
         has_room = self.mirror.pending < self._ledger.settings.max_pending
         planned = []
-        with world.trial():
-            for job in jobs:
-                decision = self._decide(job, planner)
-                may_wait = has_room or job.sent is not None
-                planned.append(prepare(job, decision, world.fleet, at, may_wait=may_wait))
-            self._reporter.note_narrow_rules(planned, world)
+        for job in jobs:
+            decision = self._decide(job, planner)
+            may_wait = has_room or job.sent is not None
+            planned.append(prepare(job, decision, world.fleet, at, may_wait=may_wait))
+        self._reporter.note_narrow_rules(planned, world)
         return planned
 
     def commit(self, planned: Sequence[Planned], progress: Progress) -> None:

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Response
 
 from conductor.api.gate import READERS, SERVICES
 from conductor.api.problems import answer, problem
+from conductor.api.reading import StrictRoute
 from conductor.api.shapes import (
     Accepted,
     Batch,
@@ -29,7 +30,8 @@ _ANSWERS = returns(Outcome) | {202: {"model": Accepted, "description": "No outco
 
 
 def routes(conductor: Conductor) -> APIRouter:
-    router, admission = APIRouter(prefix="/v1", tags=["placements"]), conductor.admission
+    router = APIRouter(prefix="/v1", tags=["placements"], route_class=StrictRoute)
+    admission = conductor.admission
 
     async def submit(request: Request, timeout: float) -> tuple[str, Status]:
         request_id = request.request_id or f"req-{new_id()}"

@@ -92,8 +92,13 @@ class Owners:
         """Take an owner's usage and status from the ledger."""
         row, used = self.rows[name], account.get("used", {})
         self._add_columns(used)
+        changed = False
         for resource, column in self.columns.items():
-            column.free[row] = column.capacity[row] - used.get(resource, 0)
+            free = column.capacity.item(row) - used.get(resource, 0)
+            if free != column.free.item(row):
+                column.free[row], changed = free, True
+        if changed:
+            self._note_change(row)
         self.revision[row] = account.get("revision", 0)
         self.cordoned[row] = "cordon" in account
         self.fresh_until[row] = fresh_until(account) or UNLIMITED
@@ -102,7 +107,6 @@ class Owners:
             self.low[name] = low
         else:
             self.low.pop(name, None)
-        self._note_change(row)
 
     def charge(self, name: str, amounts: dict[str, int], sign: int) -> None:
         row = self.rows[name]

@@ -37,7 +37,7 @@ def _weighted(scores: dict[str, Scores], world: World) -> Scores:
 
 def _best(running: Mask, tiers: Sequence[Scores], count: int) -> list[int]:
     """The best rows by the first tier; the later tiers, and then the name, break its ties."""
-    scores = tiers[0] - _OUT * ~running
+    scores = _masked(tiers[0], ~running)
     rows: list[int] = []
     while len(rows) < count:
         row = int(scores.argmax())
@@ -52,3 +52,12 @@ def _best(running: Mask, tiers: Sequence[Scores], count: int) -> list[int]:
             if len(rows) < count:
                 scores -= _OUT * tied
     return rows
+
+
+def _masked(scores: Scores, out: Mask) -> Scores:
+    # Assigning through a mask is several times quicker while few are out, and far slower after.
+    if np.count_nonzero(out) > len(out) // 32:
+        return scores - _OUT * out
+    masked = scores.copy()
+    masked[out] = -1
+    return masked

@@ -67,9 +67,13 @@ class Committed(NamedTuple):
 
 
 def commit(ledger: Ledger, mirror: Mirror, entries: Sequence[Entry], consumed: int) -> Committed:
-    """`consumed` is the latest time at which the conductor sent any of these requests."""
+    """Commit all that was planned on the mirror's last world.
+
+    `consumed` is the latest time at which the conductor sent any of these requests.
+    """
     args = {
         "reader": mirror.reader,
+        "bookmark": mirror.bookmark,
         "cursor": mirror.cursor,
         "consumed": consumed,
         "decisions": entries,
@@ -79,6 +83,8 @@ def commit(ledger: Ledger, mirror: Mirror, entries: Sequence[Entry], consumed: i
         (Result(each[0]), as_bytes(each[1]) if len(each) > 1 else None)
         for each in answer["results"]
     ]
+    if answer.get("bookmark") and all(result is Result.WRITTEN for result, _ in results):
+        mirror.keep(answer["bookmark"])
     return Committed(results, answer.get("receipt"))
 
 

@@ -25,42 +25,56 @@ class Mirror:
         """Forget the fleet, so that the next look loads all of it."""
         self.fleet = Fleet()
         self.reader = secrets.token_hex(8)
-        self.cursor: int | None = None
+        self.cursor = 0
+        self.bookmark: int | None = None
         self._defined = 0
+        self._world: World | None = None
 
     def look(self, instances: Collection[str] = (), groups: Collection[str] = ()) -> World:
         """The fleet, these instances and groups, and those instances' groups, at one instant.
 
-        Whatever is tried on the world must be taken back before the next look.
+        What is tried on the world is taken back at the next look, unless it is kept.
         """
+        if self._world:
+            self._world.undo_to(0)
         while True:
             args = {
                 "reader": self.reader,
+                "bookmark": self.bookmark,
                 "cursor": self.cursor,
                 "defined": self._defined,
                 "page": _PAGE,
                 "instances": list(instances),
                 "groups": list(groups),
             }
-            page = self._ledger.run("sync", args, durable=False)
-            if page.get("replaced"):
+            answer = self._ledger.run("sync", args, durable=False)
+            if not answer:
                 self.reset()
                 continue
-            accounts = dict(zip(page["owners"], page["accounts"], strict=True))
-            update_fleet(self.fleet, page["definitions"], accounts)
-            self.cursor = page["cursor"]
+            page, accounts, found = answer
+            by_owner = dict(zip(page["owners"], accounts, strict=True))
+            update_fleet(self.fleet, page["definitions"], by_owner)
+            self.cursor, self.bookmark = page["cursor"], page["bookmark"]
             if not page["more"]:
                 break
         self._defined, self.pending = page["cursor"], page["pending"]
         self.fleet.tick(page["now"])
-        found = {key: group_state(head, dict(domains)) for key, head, domains in page["groups"]}
-        return World(self.fleet, self._policy, found, dict(page["instances"]))
+        states = {
+            key: group_state(head, dict(zip(domains, members, strict=True)))
+            for key, head, domains, members in found
+        }
+        self._world = World(self.fleet, self._policy, states, dict(page["instances"]))
+        return self._world
+
+    def keep(self, bookmark: int) -> None:
+        """Say that all that was tried on the last world is now in the ledger."""
+        self._world, self.bookmark = None, bookmark
 
 
 def update_fleet(
     fleet: Fleet, definitions: Iterable[tuple[str, str]], accounts: dict[str, Account]
 ) -> None:
-    """Apply stored definitions and accounts. An owner whose account is false was removed."""
+    """Apply stored definitions and accounts. An owner without a revision was removed."""
     hosts: dict[str, Host | None] = {}
     pools: dict[str, Pool | None] = {}
     removed = [(owner, "") for owner, account in accounts.items() if not account]
@@ -76,7 +90,7 @@ def update_fleet(
         if owners is not None:
             if account:
                 owners.settle(name, account)
-        elif account:
+        elif account and "revision" in account:
             fleet.quotas[name] = account
         else:
             fleet.quotas.pop(name, None)

@@ -4,12 +4,12 @@
 -- Commits a batch of decisions: the optimistic lock. Nothing was held while they were planned, so
 -- each is checked here against the ledger as it is now, and written whole or not at all.
 --
--- args: reader and cursor of the mirror planned on, consumed (the latest send time in the batch),
+-- args: reader, bookmark and cursor of the mirror planned on, consumed (the latest send time in the batch),
 --   and decisions, whose fields ledger/commit.py gives.
--- Replies with the outbox receipt and, for each decision, a result and perhaps a detail.
+-- Replies with the outbox receipt, the mirror's new bookmark and, for each decision, a result and perhaps a detail.
 
 local bookmark = tonumber(redis.call('HGET', PREFIX .. 'readers', args.reader))
-local same_history = bookmark and bookmark >= args.cursor
+local same_history = bookmark and bookmark >= args.bookmark
 local nothing_changed = state.seq == args.cursor
 local claimed, lost, lost_a_release = false, false, false
 
@@ -129,4 +129,7 @@ for i, decision in ipairs(args.decisions) do
   end
 end
 state.consumed = math.max(state.consumed, math.min(args.consumed, now))
-return save_and_reply({results = results, receipt = post(now + settings.resend_ms)})
+local receipt = post(now + settings.resend_ms)
+-- The mirror keeps these claims, so it must also learn if they are ever rolled back.
+if same_history then later('HSET', PREFIX .. 'readers', args.reader, state.seq) end
+return save_and_reply({results = results, receipt = receipt, bookmark = same_history and state.seq})

@@ -51,7 +51,7 @@ for i, item in ipairs(args.owners) do
     if item.heartbeat_ms and not account.heartbeat_ms then account.seen = now end
     account.limits, account.min_free, account.heartbeat_ms = item.limits, item.min_free, item.heartbeat_ms
     account.revision = next_seq()
-    account.defined = account.revision
+    account.defined, state.defined = account.revision, account.revision
     put_account(item.owner, account)
     put('definitions', item.owner, item.definition)
     rank('owners', item.owner, 0)
