@@ -7,6 +7,7 @@ from scheduler_worker.contract.fields import Json, from_milli
 from scheduler_worker.contract.requests import Request
 from scheduler_worker.engine import remedies
 from scheduler_worker.engine.allocation import Allocation
+from scheduler_worker.engine.budget import Budget
 from scheduler_worker.engine.choice import Choice, lent
 from scheduler_worker.engine.demand import TRIED, Demand, stored_rules
 from scheduler_worker.engine.quota import Excess, over_quota
@@ -21,11 +22,11 @@ class Attempt:
         self._request, self._world = request, world
         self._freed: dict[str, Allocation] = {}
 
-    def run(self, demands: Sequence[Demand]) -> Found:
+    def run(self, demands: Sequence[Demand], budget: Budget | None = None) -> Found:
         """Leaves the claims in the world if every demand got one, and nothing otherwise."""
         if over_quota(demands, self._world) or self._out_of_attempts(demands):
             return Found([])
-        return self._search(demands)
+        return self._search(demands, budget)
 
     def refusal(self, demands: Sequence[Demand], found: Found) -> Json:
         """Why `run` failed: the first reason that applies to the whole request."""
@@ -48,10 +49,10 @@ class Attempt:
                 self._freed[demand.instance_id] = self._world.instances[demand.instance_id]
                 self._world.set(demand.instance_id, None)
 
-    def _search(self, demands: Sequence[Demand]) -> Found:
+    def _search(self, demands: Sequence[Demand], budget: Budget | None = None) -> Found:
         mark = self._world.mark()
         self.free_failed_boots(demands)
-        found = search(demands, self._world, self._take)
+        found = search(demands, self._world, self._take, budget)
         if len(found.choices) < len(demands):
             self._world.undo_to(mark)
         return found
@@ -80,35 +81,35 @@ class Attempt:
         return self._request.action == "retry" and any(len(_tried(d)) >= most for d in demands)
 
     def _refusal(self, demands: Sequence[Demand], found: Found) -> Json:
-        world = self._world
-        excesses = over_quota(demands, world)
-        stuck = len(found.choices)
-        if hopeless := self._hopeless(demands) if excesses or len(demands) > 1 else None:
-            # Explained on its own, but a remedy must still suit the whole request.
-            demands = [hopeless, *(demand for demand in demands if demand is not hopeless)]
-            found, stuck = Found([]), 0
-        elif excesses:
-            refusal = quota_refusal(demands[0].project, excesses, world)
+        excesses = over_quota(demands, self._world)
+        # `never_fits` outranks the quota, and whatever stopped an earlier instance.
+        if (excesses or len(demands) > 1) and (hopeless := self._hopeless(demands)):
+            return self._no_host(demands, hopeless, Found([]))
+        if excesses:
+            refusal = quota_refusal(demands[0].project, excesses, self._world)
             return refusal | {"remedies": self._raised_quota(demands, excesses)}
+        return self._no_host(demands, demands[len(found.choices)], found)
 
+    def _no_host(self, demands: Sequence[Demand], stuck: Demand, found: Found) -> Json:
+        """Why no host fits `stuck` once the instances before it have what was found for them."""
+        world = self._world
         with world.trial():
             self.free_failed_boots(demands)
             for demand, choice in zip(demands, found.choices, strict=False):
                 self._take(demand, choice)
-            with lent(demands[stuck], world.fleet):
-                verdicts = Verdicts(demands[stuck], world)
-                refusal = hosts_refusal(demands[stuck], world, verdicts)
-                ideas = remedies.ideas(demands, stuck, world, verdicts)
-        if stuck:
-            fitted = f"Only {stuck} of {len(demands)} instances fit. "
+            with lent(stuck, world.fleet):
+                verdicts = Verdicts(stuck, world)
+                refusal = hosts_refusal(stuck, world, verdicts)
+                ideas = remedies.ideas(demands, stuck, world.fleet, verdicts)
+        if placed := len(found.choices):
+            fitted = f"Only {placed} of {len(demands)} instances fit. "
             refusal |= {key: fitted + refusal[key] for key in ("summary", "message")}
+            ideas.insert(0, remedies.fewer_instances(demands, placed))
         if found.exhausted:
             summary = "The search for hosts that keep all the rules together reached its bound"
             refusal |= {"reason": Reason.SEARCH_EXHAUSTED.value, "summary": summary}
             refusal["message"] = f"{summary}. {refusal['message']}"
-            # Trying the rest would take as many searches again.
-            ideas = [idea for idea in ideas if "instances" in idea[1]]
-        return refusal | {"remedies": remedies.verified(ideas, world, self._fits)}
+        return refusal | {"remedies": remedies.verified(ideas, world.fleet, self._fits)}
 
     def _hopeless(self, demands: Sequence[Demand]) -> Demand | None:
         """The first demand that no host would suit even if empty and ready."""
@@ -118,9 +119,9 @@ class Attempt:
                 return demand
         return None
 
-    def _fits(self, demands: Sequence[Demand]) -> bool:
+    def _fits(self, demands: Sequence[Demand], budget: Budget) -> bool:
         with self._world.trial():
-            return len(self.run(demands).choices) == len(demands)
+            return len(self.run(demands, budget).choices) == len(demands)
 
     def _raised_quota(self, demands: Sequence[Demand], excesses: Sequence[Excess]) -> list[Json]:
         with self._world.trial():

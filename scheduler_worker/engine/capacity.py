@@ -9,6 +9,7 @@ from scheduler_worker.contract.fields import INSTANCES, Json
 from scheduler_worker.contract.requests import Request
 from scheduler_worker.engine.allocation import ONE, Allocation
 from scheduler_worker.engine.arrays import Amounts, Mask, Rows
+from scheduler_worker.engine.budget import Budget
 from scheduler_worker.engine.choice import choose
 from scheduler_worker.engine.demand import Demand, demands
 from scheduler_worker.engine.filters import fitting
@@ -24,8 +25,6 @@ from scheduler_worker.engine.slots import (
 )
 from scheduler_worker.engine.verdicts import Verdicts
 from scheduler_worker.engine.world import World
-
-_MOST_SIMULATED = 20_000
 
 
 def capacity(request: Request, world: World, by: str | None = None) -> Json:
@@ -53,24 +52,40 @@ class _Count:
         self._shared = shared_limits(demand, world)
         self._cells = affinity_cells(demand, world)
         self._ends = self._first_to_run_out()
-        self._steps = _MOST_SIMULATED
+        self._budget = Budget()
 
     def within(self, rows: Rows) -> Json:
-        cells = np.unique(self._cells[rows], return_inverse=True)[1]
-        slots = self._slots[rows]
-        shared = [limit._replace(codes=limit.codes[rows]) for limit in self._shared]
+        """If the count is not `exact`, it is an upper bound."""
+        reachable = self._reachable(rows)
+        cells = np.unique(self._cells[reachable], return_inverse=True)[1]
+        slots = self._slots[reachable]
+        shared = [limit._replace(codes=limit.codes[reachable]) for limit in self._shared]
         bounds: list[tuple[int, str]] = [
-            (int(most_in_cells(cells, slots, []).max()), self._commonest_end(rows)),
+            (int(most_in_cells(cells, slots, []).max()), self._commonest_end(reachable)),
             *((int(most_in_cells(cells, slots, [each]).max()), each.rule) for each in shared),
             *self._quota_bounds(),
         ]
         fits, limited_by = min(bounds, key=lambda bound: bound[0])
         if fits >= PLENTY:
             return {"fits": PLENTY, "exact": False, "limited_by": None}
-        exact = is_exact(shared) or not fits
-        if not exact and fits <= self._steps:
-            fits, exact = self._simulate(rows, fits), True
+        exact = not fits or (is_exact(shared) and not cells.any())
+        if not exact and (placed := self._simulate(rows, fits)) is not None:
+            fits, exact = placed, True
         return {"fits": fits, "exact": exact, "limited_by": limited_by}
+
+    def _reachable(self, rows: Rows) -> Rows:
+        """A new affinity group stays in the domain that its first member would be given."""
+        cells = self._cells[rows]
+        if (cells == cells[0]).all() or self._budget.left <= 0:
+            return rows
+        self._budget.spend(self._demand, self._world)
+        first = choose(self._demand, self._world, self._mask(rows))
+        return rows if first is None else rows[cells == self._cells[first.row]]
+
+    def _mask(self, rows: Rows) -> Mask:
+        mask = np.zeros(len(self._cells), bool)
+        mask[rows] = True
+        return mask
 
     def _first_to_run_out(self) -> np.ndarray:
         """For each host, the rule that refuses it once it has taken all that it can."""
@@ -96,14 +111,17 @@ class _Count:
             if resource in needs
         ]
 
-    def _simulate(self, rows: Rows, most: int) -> int:
-        """Where allowances cross, the count depends on the order: place copies as workers would."""
-        world = self._world
-        within: Mask = np.zeros(len(world.fleet.hosts), bool)
-        within[rows] = True
-        self._steps -= most
+    def _simulate(self, rows: Rows, most: int) -> int | None:
+        """Where allowances cross, the count depends on the order: place copies as workers would.
+
+        None if the budget ends first.
+        """
+        world, within = self._world, self._mask(rows)
         with world.trial():
             for count in range(most):
+                if self._budget.left <= 0:
+                    return None
+                self._budget.spend(self._demand, world)
                 demand = replace(self._demand, instance_id=f"/{count}")
                 if (choice := choose(demand, world, within)) is None:
                     return count

@@ -4,70 +4,94 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from scheduler_worker.contract.fields import Json, from_milli
+from scheduler_worker.engine.budget import Budget
 from scheduler_worker.engine.demand import Demand
 from scheduler_worker.engine.filters.groups import rule_name
 from scheduler_worker.engine.fleet import Fleet
 from scheduler_worker.engine.verdicts import Verdicts
-from scheduler_worker.engine.world import World
 
 _MOST_TRIALS = 8
 
-Fits = Callable[[Sequence[Demand]], bool]
+Fits = Callable[[Sequence[Demand], Budget], bool]
 """Runs the engine on changed demands, quota included, and takes the result back."""
 
-Idea = tuple[str, Json, Sequence[Demand]]
-"""A remedy's text, its change, and the demands as they would be."""
+
+class Idea(NamedTuple):
+    text: str
+    change: Json
+    demands: Sequence[Demand]
+    """As they would be after the change."""
 
 
-def ideas(demands: Sequence[Demand], placed: int, world: World, verdicts: Verdicts) -> list[Idea]:
-    """What might help, judged where the search got stuck: after `placed` instances."""
-    return list(islice(_ideas(demands, placed, world.fleet, verdicts), _MOST_TRIALS))
+def ideas(demands: Sequence[Demand], stuck: Demand, fleet: Fleet, verdicts: Verdicts) -> list[Idea]:
+    """What might help, judged by the verdicts on the instance at which the search got stuck."""
+    return [
+        *_smaller(demands, stuck, fleet, verdicts),
+        *_more_hosts(demands, fleet, verdicts),
+        *_fewer_rules(demands, stuck, fleet, verdicts),
+    ]
 
 
-def verified(candidates: Sequence[Idea], world: World, fits: Fits) -> list[Json]:
-    remedies = []
-    for text, change, demands in candidates:
-        with _revived(change, world.fleet):
-            if fits(demands):
+def fewer_instances(demands: Sequence[Demand], count: int) -> Idea:
+    # Those left out no longer move, so they hold their affinity groups where they are.
+    left_out = {demand.instance_id for demand in demands[count:]}
+    companions = demands[0].companions - left_out
+    kept = [replace(demand, companions=companions) for demand in demands[:count]]
+    return Idea(f"fits with {count} of the instances", {"instances": count}, kept)
+
+
+def verified(candidates: Sequence[Idea], fleet: Fleet, fits: Fits) -> list[Json]:
+    """The ideas that work, of as many as one budget lets us try."""
+    remedies, budget = [], Budget()
+    for text, change, demands in islice(candidates, _MOST_TRIALS):
+        with _revived(change, fleet):
+            if budget.left > 0 and fits(demands, budget):
                 remedies.append({"text": text, "change": change})
     return remedies
 
 
-def _ideas(
-    demands: Sequence[Demand], placed: int, fleet: Fleet, verdicts: Verdicts
+def _smaller(
+    demands: Sequence[Demand], stuck: Demand, fleet: Fleet, verdicts: Verdicts
 ) -> Iterator[Idea]:
-    stuck = demands[placed]
     for resource, needed in stuck.resources.items():
         most = int((fleet.spare(resource) * verdicts.passing_all_but(resource)).max(initial=0))
         if 0 < most < needed:
             smaller = [replace(d, resources={**d.resources, resource: most}) for d in demands]
             amount = from_milli(most)
-            yield f"fits with {resource} {amount}", {"resources": {resource: amount}}, smaller
+            yield Idea(f"fits with {resource} {amount}", {"resources": {resource: amount}}, smaller)
 
+
+def _more_hosts(demands: Sequence[Demand], fleet: Fleet, verdicts: Verdicts) -> Iterator[Idea]:
     if host := _first(verdicts, "cordoned", fleet):
-        yield f"fits if {host} is uncordoned", {"uncordon": host}, demands
+        yield Idea(f"fits if {host} is uncordoned", {"uncordon": host}, demands)
     if host := _first(verdicts, "stale", fleet):
-        yield f"fits if {host} sends a heartbeat", {"heartbeat": host}, demands
+        yield Idea(f"fits if {host} sends a heartbeat", {"heartbeat": host}, demands)
 
-    if placed:
-        yield f"fits with {placed} of the instances", {"instances": placed}, demands[:placed]
 
-    for rule in stuck.constraints:
-        if _first(verdicts, str(rule), fleet):
-            freer = [
-                replace(d, constraints=[c for c in d.constraints if c != rule]) for d in demands
-            ]
-            yield f"fits without `{rule}`", {"without_constraint": rule.to_json()}, freer
+def _fewer_rules(
+    demands: Sequence[Demand], stuck: Demand, fleet: Fleet, verdicts: Verdicts
+) -> Iterator[Idea]:
+    # Compared by their text, because as records `x = 1` equals `x = true`.
+    rules = {str(rule): rule for rule in stuck.constraints}
+    decisive = (text for text in rules if _first(verdicts, text, fleet))
+    for text in islice(decisive, _MOST_TRIALS):
+        freer = _without(text, demands)
+        yield Idea(f"fits without `{text}`", {"without_constraint": rules[text].to_json()}, freer)
 
     # A placed instance's groups cannot change.
     for member in () if stuck.keeps else stuck.groups:
-        if _first(verdicts, rule_name(member), fleet):
+        if _first(verdicts, text := rule_name(member), fleet):
             freer = [replace(d, groups=[g for g in d.groups if g != member]) for d in demands]
-            yield f"fits without `{rule_name(member)}`", {"without_group": member["name"]}, freer
+            yield Idea(f"fits without `{text}`", {"without_group": member["name"]}, freer)
+
+
+def _without(rule: str, demands: Sequence[Demand]) -> list[Demand]:
+    return [replace(d, constraints=[c for c in d.constraints if str(c) != rule]) for d in demands]
 
 
 def _first(verdicts: Verdicts, rule: str, fleet: Fleet) -> str | None:

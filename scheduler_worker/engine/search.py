@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_worker.engine.arrays import Mask, Rows
+from scheduler_worker.engine.budget import WHOLE, Budget
 from scheduler_worker.engine.choice import Choice, choose, lent
 from scheduler_worker.engine.demand import Demand
 from scheduler_worker.engine.filters import fitting
@@ -17,8 +18,8 @@ from scheduler_worker.engine.slots import (
 )
 from scheduler_worker.engine.world import World
 
-_STEPS_PER_CELL = 2000
-_STEPS_IN_ALL = 10_000
+_SHARE_OF_A_CELL = WHOLE // 5
+"""One hard affinity domain must not keep the others from being tried."""
 
 Take = Callable[[Demand, Choice], None]
 """Writes a choice into the world."""
@@ -31,27 +32,42 @@ class Found(NamedTuple):
     """The search stopped at its bound, so there may be an answer that it missed."""
 
 
-def search(demands: Sequence[Demand], world: World, take: Take) -> Found:
+def search(
+    demands: Sequence[Demand], world: World, take: Take, budget: Budget | None = None
+) -> Found:
     """Leaves the choices in the world if every demand has one, and nothing otherwise."""
     mark = world.mark()
     choices: list[Choice] = []
     for demand in demands:
         if (choice := choose(demand, world)) is None:
             world.undo_to(mark)
-            return _Backtracking(demands, world, take, choices).run() if choices else Found([])
+            if not choices:
+                return Found([])
+            return _Backtracking(demands, world, take, budget or Budget(), choices).run()
         take(demand, choice)
         choices.append(choice)
+        if budget:
+            budget.spend(demand, world)
     return Found(choices)
 
 
 class _Backtracking:
-    """What follows when giving each instance its best host in turn has failed."""
+    """What follows when giving each instance its best host in turn has failed.
+
+    It tries one cell at a time: hosts that the request's new affinity groups could span.
+    """
 
     def __init__(
-        self, demands: Sequence[Demand], world: World, take: Take, furthest: list[Choice]
+        self,
+        demands: Sequence[Demand],
+        world: World,
+        take: Take,
+        budget: Budget,
+        furthest: list[Choice],
     ) -> None:
-        self._demands, self._world, self._take, self._furthest = demands, world, take, furthest
-        self._steps = _STEPS_IN_ALL
+        self._demands, self._world, self._take, self._budget = demands, world, take, budget
+        self._furthest = furthest
+        """The longest run of choices after which no host fitted."""
         self._exhausted = False
         first = demands[0]
         traits = (first.key, first.groups, first.avoid, None)
@@ -64,12 +80,14 @@ class _Backtracking:
         cells = affinity_cells(first, world)
         untried = self._promising(cells)
         while (choice := choose(first, world, untried)) is not None:
-            if self._steps <= 0:
+            if self._budget.left <= 0:
                 return Found(self._furthest, exhausted=True)
+            self._budget.spend(first, world)
             cell = cells == cells[choice.row]
-            if choices := self._extend(cell):
-                return Found(choices)
             untried &= ~cell
+            kept_back = max(0, self._budget.left - _SHARE_OF_A_CELL) if untried.any() else 0
+            if choices := self._extend(cell, kept_back):
+                return Found(choices)
         return Found(self._furthest, self._exhausted)
 
     def _promising(self, cells: Rows) -> Mask:
@@ -89,33 +107,28 @@ class _Backtracking:
                     everywhere &= np.bincount(cells, fitting(demand, world))[cells] > 0
         return everywhere
 
-    def _extend(self, cell: Mask) -> list[Choice]:
+    def _extend(self, cell: Mask, kept_back: int) -> list[Choice]:
         """Depth first, with the first instance on a host of this cell."""
         world, demands = self._world, self._demands
-        start, stop_at = world.mark(), max(0, self._steps - _STEPS_PER_CELL - len(demands))
+        start = world.mark()
         choices: list[Choice] = []
         marks: list[int] = []
-        allowed = [cell.copy()]
+        allowed = [cell]
         while len(choices) < len(demands):
-            if self._steps <= stop_at:
-                self._exhausted = True
-                break
-            self._steps -= 1
             demand = demands[len(choices)]
+            self._budget.spend(demand, world)
             if choice := choose(demand, world, allowed[-1]):
                 marks.append(world.mark())
                 self._take(demand, choice)
                 choices.append(choice)
                 allowed.append(allowed[-1].copy() if self._symmetric else np.ones_like(cell))
-                if len(self._furthest) < len(choices) < len(demands):
-                    self._furthest = list(choices)
-            elif choices:
-                allowed.pop()
-                allowed[-1][choices.pop().row] = False
-                world.undo_to(marks.pop())
-            else:
-                break
-        else:
-            return choices
-        world.undo_to(start)
-        return []
+                continue
+            self._furthest = max(self._furthest, choices[:], key=len)
+            if not choices or self._budget.left <= kept_back:
+                self._exhausted |= bool(choices)
+                world.undo_to(start)
+                return []
+            allowed.pop()
+            allowed[-1][choices.pop().row] = False
+            world.undo_to(marks.pop())
+        return choices
