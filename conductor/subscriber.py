@@ -44,7 +44,7 @@ class Subscriber:
             stop=stop_after_delay(retry_s),
             reraise=True,
         )
-        self._retrying(self._subscription.next, 0)
+        self._retrying(self._subscription.declare)
 
     def __enter__(self) -> Self:
         return self

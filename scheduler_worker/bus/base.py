@@ -1,6 +1,7 @@
 """What both brokers do for us, and the messages that are the same on each."""
 
 import json
+import socket
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -56,15 +57,53 @@ def sent_time(headers: Any) -> int | None:
     return sent if type(sent) is int and 0 < sent < 2**53 else None
 
 
-class Bus(ABC):
+class Link(ABC):
     """For one thread at a time. Any failure drops the connection, and the next call reconnects."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._queue = request_queue(settings.cell)
         self._exchange = event_exchange(settings.cell)
         self._connections: list[Any] = []
         self._failures = 0
+
+    def close(self) -> None:
+        for connection in self._connections:
+            with suppress(*BROKER_ERRORS):
+                connection.release()
+        self._connections.clear()
+
+    def _connect(self) -> Any:
+        self._connections.append(connect(self._settings, self._failures))
+        return self._connections[-1]
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            if not self._connections:
+                self._open()
+            yield
+        except BROKER_ERRORS as error:
+            self._failures += 1
+            while self._connections:
+                with suppress(*BROKER_ERRORS):
+                    # kombu makes this the whole process's default, and threads race to restore it.
+                    self._connections.pop().collect(socket.getdefaulttimeout())
+            address = parse_address(self._settings.broker)
+            raise BusUnavailableError(
+                f"The broker at {address!r} is unavailable: {error or type(error).__name__}"
+            ) from None
+
+    @abstractmethod
+    def _open(self) -> None:
+        """Connect, and forget all that belonged to the last connection."""
+
+
+class Bus(Link):
+    """A cell's request queue and event exchange."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._queue = request_queue(settings.cell)
 
     def take(self, limit: int, timeout: float) -> list[Delivery]:
         """The messages that are already there or, if none is, the first to come in time."""
@@ -103,36 +142,6 @@ class Bus(ABC):
         """How many messages wait in the request queue. It also keeps the connection alive."""
         with self._talking():
             return self._backlog()
-
-    def close(self) -> None:
-        for connection in self._connections:
-            with suppress(*BROKER_ERRORS):
-                connection.release()
-        self._connections.clear()
-
-    def _connect(self) -> Any:
-        self._connections.append(connect(self._settings, self._failures))
-        return self._connections[-1]
-
-    @contextmanager
-    def _talking(self) -> Iterator[None]:
-        try:
-            if not self._connections:
-                self._open()
-            yield
-        except BROKER_ERRORS as error:
-            self._failures += 1
-            while self._connections:
-                with suppress(*BROKER_ERRORS):
-                    self._connections.pop().collect(socket_timeout=0.1)
-            address = parse_address(self._settings.broker)
-            raise BusUnavailableError(
-                f"The broker at {address!r} is unavailable: {error or type(error).__name__}"
-            ) from None
-
-    @abstractmethod
-    def _open(self) -> None:
-        """Connect, and forget all that belonged to the last connection."""
 
     @abstractmethod
     def _take(self, limit: int, timeout: float) -> list[Delivery]: ...

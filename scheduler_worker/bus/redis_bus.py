@@ -1,18 +1,17 @@
 """Redis as the broker, in kombu's own lists and message format, a batch at a time.
 
-Any kombu producer or consumer works with it. kombu's own consumer is not used here because it
-spends three round trips on a message, and loses the one in hand when it is killed.
+Any kombu producer or consumer works with it.
 """
 
-from base64 import b64decode, b64encode
+from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Sequence
-from importlib.resources import files
 from typing import Any
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
-from scheduler_worker.bus.base import DELIVERY_LIMIT, TAKE_BYTES, Bus, Delivery, Outgoing, sent_time
+from scheduler_worker.bus.base import Bus, Delivery, Outgoing
+from scheduler_worker.bus.leases import LeasedQueue
 from scheduler_worker.stamps import new_id
 
 
@@ -20,32 +19,14 @@ class RedisBus(Bus):
     def _open(self) -> None:
         self._channel = channel = self._connect().default_channel
         self._exchange.declare(channel=channel)
-        self._redis = channel.Client(connection_pool=channel.pool)
-        self._take_script = self._redis.script_load((files(__package__) / "take.lua").read_text())
-        self._lists = [channel._q_for_pri(self._queue, step) for step in channel.priority_steps]
-        self._leases = f"{self._queue}.leases"
-        self._held: list[bytes] = []
+        self._requests = LeasedQueue(channel, self._queue, self._settings.resend_after_s)
+        self._redis = self._requests.redis
 
     def _take(self, limit: int, timeout: float) -> list[Delivery]:
-        keys = [self._leases, f"{self._queue}.lease.{new_id()}", *self._lists]
-        life = round(self._settings.resend_after_s * 1000)
-        with self._redis.pipeline(transaction=False) as pipeline:
-            # Moving the last message onto its own end waits for one, and takes nothing.
-            pipeline.blmove(self._queue, self._queue, timeout, "RIGHT", "RIGHT")
-            # The envelope makes a message about twice as long.
-            pipeline.evalsha(self._take_script, len(keys), *keys, limit, 2 * TAKE_BYTES, life)
-            taken = pipeline.execute()[1]
-        if not taken:
-            return []
-        lease, deliveries, *messages = taken
-        self._held.append(lease)
-        return [_unwrap(message, deliveries > DELIVERY_LIMIT) for message in messages]
+        return self._requests.take(limit, timeout)
 
     def _ack(self) -> None:
-        if self._held:
-            with self._redis.pipeline(transaction=False) as pipeline:
-                pipeline.delete(*self._held).zrem(self._leases, *self._held).execute()
-            self._held.clear()
+        self._requests.ack()
 
     def _publish(self, exchange: str, messages: Sequence[Outgoing]) -> None:
         routes = self._routes(exchange, {each.routing_key for each in messages})
@@ -57,10 +38,7 @@ class RedisBus(Bus):
             self._redis.lpush(queue, *envelopes)
 
     def _backlog(self) -> int:
-        with self._redis.pipeline(transaction=False) as pipeline:
-            for name in self._lists:
-                pipeline.llen(name)
-            return int(sum(pipeline.execute()))
+        return self._requests.backlog()
 
     def _routes(self, exchange: str, routing_keys: set[str]) -> dict[str, Any]:
         """The queues for each key, from one look at the bindings."""
@@ -90,13 +68,3 @@ def _wrap(exchange: str, message: Outgoing) -> bytes:
             },
         }
     )
-
-
-def _unwrap(raw: bytes, dead: bool) -> Delivery:
-    try:
-        envelope = from_json(raw)
-        encoded = envelope["properties"].get("body_encoding") == "base64"
-        body = b64decode(envelope["body"]) if encoded else envelope["body"].encode()
-        return Delivery(body, envelope["content-type"], sent_time(envelope.get("headers")), dead)
-    except (ValueError, KeyError, TypeError, AttributeError):
-        return Delivery(raw, "no kombu envelope")

@@ -1,74 +1,100 @@
-"""A durable queue of a cell's events, read with a plain kombu consumer."""
+"""A durable queue of a cell's events, from which an event leaves only once it is dealt with."""
 
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+import msgpack
 from kombu import Consumer, Queue, binding
+from pydantic_core import from_json
 
 from scheduler_worker.addresses import parse_address
-from scheduler_worker.bus.base import BROKER_ERRORS, BusUnavailableError
-from scheduler_worker.bus.connect import JSON, MSGPACK, connect, event_exchange
+from scheduler_worker.bus.base import BusUnavailableError, Delivery, Link
+from scheduler_worker.bus.connect import JSON
+from scheduler_worker.bus.leases import LeasedQueue
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.settings import Settings
 
 _PREFETCH = 128
+_QUORUM = {"x-queue-type": "quorum", "x-delivery-limit": 2**31 - 1}
+"""Without a limit of our own, RabbitMQ 4 drops a message after 20 deliveries."""
+_LONGEST_WAIT_S = 0.5
+"""Well within the socket's timeout and the heartbeat's."""
 
 
-class Subscription:
+class Subscription(Link):
     def __init__(self, settings: Settings, queue: str, types: Sequence[str]) -> None:
-        self._settings = settings
-        on_amqp = parse_address(settings.broker).kind == "amqp"
+        super().__init__(settings)
+        self._on_amqp = parse_address(settings.broker).kind == "amqp"
         self._queue = Queue(
             queue,
-            bindings=[binding(event_exchange(settings.cell), routing_key=key) for key in types],
-            queue_arguments={"x-queue-type": "quorum"} if on_amqp else None,
+            bindings=[binding(self._exchange, routing_key=key) for key in types],
+            queue_arguments=_QUORUM if self._on_amqp else None,
         )
-        self._connection: Any = None
-        self._inbox: deque[Any] = deque()
-        self._attempt = 0
 
     def next(self, timeout: float) -> Json | None:
-        """The oldest event that is not yet `done`, if there is one in time."""
-        try:
-            if self._connection is None:
-                self._open()
-            self._connection.heartbeat_check()
-            if not self._inbox and timeout:
-                with suppress(TimeoutError):
-                    self._connection.drain_events(timeout=min(timeout, 1))
-        except BROKER_ERRORS as error:
-            self._drop()
-            raise BusUnavailableError(f"The broker is unavailable: {error}") from None
-        return self._inbox[0].decode() if self._inbox else None
+        """The next event, if there is one in time. Call `done` before asking for another."""
+        with self._talking():
+            for message in self._source.take(1, min(timeout, _LONGEST_WAIT_S)):
+                decode = from_json if message.content_type == JSON else msgpack.unpackb
+                return dict(decode(message.body))
+            if not self._on_amqp:
+                # A flush takes the bindings with it, and breaks no connection to tell of that.
+                self._queue.declare(channel=self._channel)
+        return None
 
     def done(self) -> None:
-        try:
-            self._inbox.popleft().ack()
-        except BROKER_ERRORS:
-            self._drop()  # the broker will deliver it again
+        with suppress(BusUnavailableError), self._talking():  # or the broker delivers it again
+            self._source.ack()
+
+    def declare(self) -> None:
+        """From now on the queue collects events."""
+        with self._talking():
+            pass
 
     def close(self) -> None:
-        if self._connection is not None:
-            with suppress(*BROKER_ERRORS):
-                self._connection.release()
-        self._drop()
+        if self._connections and isinstance(self._source, LeasedQueue):
+            with suppress(BusUnavailableError), self._talking():
+                self._source.give_back()
+        super().close()
 
     def _open(self) -> None:
-        self._attempt += 1
-        self._connection = connect(self._settings, self._attempt - 1)
+        connection = self._connect()
+        self._channel = connection.default_channel
+        self._queue.declare(channel=self._channel)
+        self._source: _Consumed | LeasedQueue = (
+            _Consumed(connection, self._queue)
+            if self._on_amqp
+            else LeasedQueue(self._channel, self._queue.name, self._settings.resend_after_s)
+        )
+
+
+class _Consumed:
+    """A RabbitMQ queue, read as a LeasedQueue is."""
+
+    def __init__(self, connection: Any, queue: Queue) -> None:
+        self._connection = connection
+        self._inbox: deque[Any] = deque()
+        self._held: list[Any] = []
         Consumer(
-            self._connection.default_channel,
-            [self._queue],
-            accept=[MSGPACK, JSON],
+            connection.default_channel,
+            [queue],
+            auto_declare=False,
             on_message=self._inbox.append,
             prefetch_count=_PREFETCH,
         ).consume()
 
-    def _drop(self) -> None:
-        connection, self._connection = self._connection, None
-        self._inbox.clear()
-        if connection is not None:
-            with suppress(*BROKER_ERRORS):
-                connection.collect(socket_timeout=0.1)
+    def take(self, limit: int, timeout: float) -> list[Delivery]:
+        if not self._inbox:
+            with suppress(TimeoutError):
+                self._connection.drain_events(timeout=timeout)
+        self._connection.heartbeat_check()
+        taken = [self._inbox.popleft() for _ in range(min(limit, len(self._inbox)))]
+        self._held += taken
+        bodies = (m.body.encode() if isinstance(m.body, str) else m.body for m in taken)
+        return [Delivery(body, m.content_type) for body, m in zip(bodies, taken, strict=True)]
+
+    def ack(self) -> None:
+        while self._held:
+            self._held.pop().ack()
