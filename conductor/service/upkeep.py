@@ -24,8 +24,12 @@ class Upkeep:
     def resend_requests(self) -> None:
         empty = self._request_bus.backlog() == 0
         dispatch, self._overtaken = requests.resend(
-            self._ledger, _MOST_RESENT, empty, self._overtaken
+            self._ledger, _MOST_RESENT, queue_is_empty=False, overtaken=self._overtaken
         )
+        if empty and not dispatch.bodies:
+            # The queue also looks empty while slow workers hold all of it. So one request goes
+            # ahead: once that has been consumed, those that are really lost have been overtaken.
+            dispatch, _ = requests.resend(self._ledger, 1, queue_is_empty=True, overtaken=0)
         if dispatch.bodies:
             self._request_bus.publish_requests(*dispatch)
             self._resent.inc(len(dispatch.bodies))
