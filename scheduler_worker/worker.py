@@ -10,7 +10,7 @@ from scheduler_worker.bus import BusUnavailableError, open_bus
 from scheduler_worker.cycle import Cycle, Progress
 from scheduler_worker.jobs import Job, decode
 from scheduler_worker.ledger import Ledger, LedgerUnavailableError, history, presence
-from scheduler_worker.ledger.server import check_server
+from scheduler_worker.ledger.server import check_ready, check_server
 from scheduler_worker.logs import log
 from scheduler_worker.metrics import WorkerMetrics
 from scheduler_worker.patience import UNAVAILABLE, patiently
@@ -38,7 +38,7 @@ class Worker:
         self._worked_at = -_READY_S
 
     def is_ready(self) -> bool:
-        """Whether the loop has lately got through to both the ledger and the broker."""
+        """Whether the loop has lately got through to the broker, and written to the ledger."""
         return time.monotonic() - self._worked_at < _READY_S
 
     def run(self) -> None:
@@ -72,6 +72,7 @@ class Worker:
         if not deliveries:
             self._cycle.stripes.went_idle()
             self._patiently(self._cycle.mirror.look)
+            self._patiently(check_ready, self._ledger)
         jobs = [job for delivery in deliveries for job in decode(delivery)]
         for start in range(0, len(jobs), size):
             self._batch(jobs[start : start + size])
