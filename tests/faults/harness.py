@@ -1,0 +1,121 @@
+"""A mixed load on three workers and two conductors, under faults, judged by the checker.
+
+The seed fixes the order of the faults and the load's choices. The timing is the machine's.
+"""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from random import Random
+from threading import Event
+from typing import NamedTuple
+
+from conductor import Subscriber
+from tests.faults.forks import ForkedCell
+from tests.faults.load import HOSTS, PATIENCE_S, POOLS, QUOTAS, Tenant
+from tests.faults.mishaps import Mishaps
+from tests.support.checker import FAILED, SELECTED, Finding, Record, check
+from tests.support.servers import RedisServer, wait_until
+
+_SETTINGS = {"timeout_s": 1, "resend_after_s": 1, "batch_size": 16, "log_level": "warning"}
+_TENANTS = 3
+
+
+class Report(NamedTuple):
+    findings: list
+    faults: Counter
+    outcomes: Counter
+    """Events by reason or, without one, by type."""
+    requests: int
+
+
+def run(folder, rabbit=None, *, seed, kills, requests, per_second):
+    """Without `rabbit`, the ledger's Redis is the broker too."""
+    with ExitStack() as stack:
+        # Under `everysec`, Redis may answer before it has written while the disk is busy.
+        ledger = stack.enter_context(RedisServer(folder / "redis", "--appendfsync", "always"))
+        broker = rabbit or ledger
+        cell = ForkedCell(ledger.url, folder, broker_url=broker.url, **_SETTINGS)
+        stack.enter_context(cell).start(workers=3)
+        cell.add_conductor()
+        record = Record(HOSTS, POOLS, QUOTAS, heard=[])
+        _define_fleet(cell)
+        tenants = {
+            name: Tenant(name, cell, record, Random(f"{seed}{name}"))
+            for name in (f"t{n}" for n in range(_TENANTS))
+        }
+        mishaps = Mishaps(cell, ledger, broker, tenants.values(), Random(seed))
+        subscriber = Subscriber(
+            f"{cell.settings.cell}.upstream",
+            broker_url=broker.url,
+            cell=cell.settings.cell,
+            retry_s=PATIENCE_S,
+        )
+
+        threads = stack.enter_context(ThreadPoolExecutor(_TENANTS + 1))
+        enough, finished = Event(), Event()
+        stack.callback(finished.set)
+        stack.callback(enough.set)
+        listening = threads.submit(_listen, subscriber, record, tenants, finished)
+        sending = [threads.submit(t.run, enough, per_second / _TENANTS) for t in tenants.values()]
+
+        def has_sent(count):
+            for each in (listening, *sending):
+                if each.done():
+                    each.result()
+            return len(record.requests) >= count
+
+        plan = mishaps.plan(kills)
+        for number, mishap in enumerate(plan, 1):
+            mishap()
+            wait_until(lambda n=number: has_sent(requests * n / len(plan)), PATIENCE_S, "the load")
+        enough.set()
+        for each in sending:
+            each.result()
+        _settle(cell, record)
+        findings = [*check(record), *_own_complaints(cell)]
+    outcomes = Counter(
+        event["reason"] if event["type"] == FAILED else event["type"] for event in record.events
+    )
+    return Report(findings, mishaps.counts, outcomes, len(record.requests))
+
+
+def _define_fleet(cell):
+    for pool in POOLS:
+        cell.client.put_pool(pool)
+    cell.add_hosts(*HOSTS)
+    for project, limits in QUOTAS.items():
+        cell.client.put_quota(project, limits)
+
+
+def _listen(subscriber, record, tenants, finished):
+    with subscriber:
+        while not finished.is_set():
+            for event in subscriber.events(idle_s=0.2):
+                record.heard.append(heard := event.model_dump(mode="json", exclude_unset=True))
+                if event.type in (SELECTED, FAILED):
+                    tenants[event.request_id.partition("-")[0]].inbox.put(heard)
+
+
+def _settle(cell, record):
+    """Let the last holds run out and the last events arrive. The checker names any that do not."""
+
+    def is_quiet():
+        record.instances = list(cell.client.items("instances"))
+        return all(each["state"] != "held" for each in record.instances)
+
+    for child in (*cell.conductors, *cell.workers):
+        cell.wait_ready(child.url)
+    wait_until(is_quiet, what="the last holds")
+    record.events = cell.events()
+    with suppress(AssertionError):
+        wait_until(lambda: len(record.heard) >= len(record.events))
+
+
+def _own_complaints(cell):
+    for finding in cell.client.call("GET", "audit")["findings"]:
+        yield Finding("audit", str(finding))
+    for child in (*cell.conductors, *cell.workers):
+        for line in child.log.read_text().splitlines():
+            if '"level":"error"' in line or line.startswith("Traceback"):
+                yield Finding("error_logged", f"{child.log.name}: {line}")
