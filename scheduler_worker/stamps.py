@@ -1,14 +1,17 @@
 """What makes each event, and each request, one of its own: an ID and a time."""
 
-import os
+import random
 import time
 
 from scheduler_worker.contract.events import VERSION, timestamp
 from scheduler_worker.contract.fields import Json
 
+# Seeded by the system. An ID must be unique, not secret, and a system call for each is costly.
+_chance = random.Random()
+
 
 def new_id() -> str:
-    return os.urandom(16).hex()
+    return _chance.randbytes(16).hex()
 
 
 def event_head(kind: str, at: str | None = None) -> Json:

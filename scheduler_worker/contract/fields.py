@@ -37,6 +37,10 @@ class Record(BaseModel):
         """The record as it would be written by hand, without its defaults."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
+    def canonical(self) -> str:
+        """JSON that is equal for two records exactly when they say the same."""
+        return self.__pydantic_serializer__.to_json(self, exclude_defaults=True).decode()
+
 
 class Reply(BaseModel):
     """Something we send. Its readers keep fields that a later release adds."""

@@ -108,7 +108,3 @@ class Request(Spec):
         if action != "retry" and self.claim:
             raise ValueError("claim goes only with the action retry")
         return self
-
-    def canonical(self) -> str:
-        """JSON that is equal for two requests exactly when they ask the same."""
-        return self.model_dump_json(exclude_defaults=True)

@@ -103,6 +103,7 @@ def _choose(demand: Demand, world: World, within: Mask | None) -> Choice | None:
     host = names[rows[0]]
     why = {
         "instance_id": demand.instance_id,
+        "hosts_total": len(names),
         "hosts_fitting": count,
         "constraints": [
             {"rule": str(rule), "values": values_seen(rule, fleet, host)}

@@ -42,24 +42,31 @@ class Demand:
     """The instances that move in this request, itself included."""
     shape: Hashable = field(init=False)
     """Equal for demands with the same resources."""
-    key: Hashable = field(init=False)
-    """Equal for demands that the same hosts would suit, if empty."""
+    rules_key: Hashable = field(init=False)
+    """Equal for demands with the same constraints and kinds of group."""
 
     def __post_init__(self) -> None:
         self.shape = tuple(self.resources.items())
-        scopes = tuple((group["policy"], group["scope"]) for group in self.groups)
-        self.key = (self.shape, fingerprint(self.constraints), scopes)
+        scopes = tuple([(group["policy"], group["scope"]) for group in self.groups])
+        self.rules_key = (fingerprint(self.constraints), scopes)
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for demands that the same hosts would suit, if empty."""
+        return self.shape, self.rules_key
 
 
 def fingerprint(rules: Sequence[Constraint]) -> tuple[str, ...]:
-    return tuple([rule.model_dump_json(exclude_defaults=True) for rule in rules]) if rules else ()
+    return tuple([rule.canonical() for rule in rules]) if rules else ()
 
 
 def in_milli(resources: Mapping[str, float], base: dict[str, int] | None = None) -> dict[str, int]:
     """Amounts merged over `base`, as a demand holds them."""
-    milli = {**(base or {}), **{name: to_milli(amount) for name, amount in resources.items()}}
-    order = [*USUAL_RESOURCES, *sorted(milli)]
-    return {name: milli[name] for name in order if milli.get(name)}
+    milli = dict.fromkeys(USUAL_RESOURCES, 0) | (base or {})
+    for name, amount in resources.items():
+        milli[name] = to_milli(amount)
+    order = [*USUAL_RESOURCES, *sorted(milli)] if len(milli) > len(USUAL_RESOURCES) else milli
+    return {name: milli[name] for name in order if milli[name]}
 
 
 def stored_rules(spec: Spec) -> str | None:

@@ -36,7 +36,7 @@ class Fleet:
         self.by_status = Memo()
         """What follows from those, and from which hosts are ready."""
         self.by_usage = Memo()
-        """What also follows usage, and so keeps itself up to date."""
+        """The strategy's shares, which also follow usage and keep themselves up to date."""
 
     def define(self, hosts: Mapping[str, Host | None], pools: Mapping[str, Pool | None]) -> None:
         """Add, redefine and (for None) remove hosts and pools. Call `tick` before planning."""

@@ -9,7 +9,8 @@ from scheduler_worker.contract.hosts import Host, Inventory, Pool
 from scheduler_worker.engine.allocation import Account, fresh_until, low_resources
 from scheduler_worker.engine.arrays import UNLIMITED, Amounts, Mask, Rows
 
-_LONGEST_TRAIL = 1 << 16
+_LONGEST_TRAIL = 256
+_MOST_IN_32_BITS = 2**31 - 1
 
 
 class Column:
@@ -24,6 +25,8 @@ class Column:
         """The most that one instance could take if the owner were empty."""
         self.floor: Amounts = np.full(size, -UNLIMITED)
         """How low a claim may take `free`: zero where the resource is enforced."""
+        self._room = np.zeros(size, np.int32)
+        """`spare`, kept ready and capped to 32 bits, which halves the time to compare with it."""
 
     def rearrange(self, sources: Rows) -> None:
         blank = Column(1)
@@ -40,14 +43,23 @@ class Column:
                 largest = to_milli(inventory.total)
             if inventory.enforced:
                 largest, floor = min(largest, capacity), 0
-        self.free[row] += capacity - self.capacity[row]
+        free = self.free.item(row) + capacity - self.capacity.item(row)
         self.present[row] = inventory is not None
         self.capacity[row], self.largest[row], self.floor[row] = capacity, largest, floor
+        self.set_free(row, free)
+
+    def set_free(self, row: int, free: int) -> None:
+        self.free[row] = free
+        spare = min(free - self.floor.item(row), self.largest.item(row), _MOST_IN_32_BITS)
+        self._room[row] = spare if spare > 0 else 0
 
     def spare(self) -> Amounts:
         """The most that one instance could take now."""
         spare: Amounts = np.minimum(np.maximum(self.free - self.floor, 0), self.largest)
         return spare
+
+    def has_room(self, amount: int) -> Mask:
+        return (self._room if amount <= _MOST_IN_32_BITS else self.spare()) >= amount
 
 
 class Owners:
@@ -96,7 +108,8 @@ class Owners:
         for resource, column in self.columns.items():
             free = column.capacity.item(row) - used.get(resource, 0)
             if free != column.free.item(row):
-                column.free[row], changed = free, True
+                column.set_free(row, free)
+                changed = True
         if changed:
             self._note_change(row)
         self.revision[row] = account.get("revision", 0)
@@ -112,15 +125,14 @@ class Owners:
         row = self.rows[name]
         self._add_columns(amounts)
         for resource, amount in amounts.items():
-            self.columns[resource].free[row] -= sign * amount
+            column = self.columns[resource]
+            column.set_free(row, column.free.item(row) - sign * amount)
         self._note_change(row)
 
-    def changed_since(self, changes: int) -> Rows | slice:
-        """The rows whose usage changed after the count stood at `changes`, or else all rows."""
-        behind = self.changes - changes
-        if behind > min(len(self._trail), len(self) // 4):
-            return slice(None)
-        return np.array(self._trail[len(self._trail) - behind :], np.intp)
+    def changed_since(self, changes: int) -> list[int] | None:
+        """The rows whose usage changed after the count stood at `changes`, if they are few."""
+        first = len(self._trail) - (self.changes - changes)
+        return self._trail[first:] if first >= 0 else None
 
     def _note_change(self, row: int) -> None:
         if len(self._trail) == _LONGEST_TRAIL:

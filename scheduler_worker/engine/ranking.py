@@ -57,7 +57,7 @@ def _best(running: Mask, tiers: Sequence[Scores], count: int) -> list[int]:
 def _masked(scores: Scores, out: Mask) -> Scores:
     # Assigning through a mask is several times quicker while few are out, and far slower after.
     if np.count_nonzero(out) > len(out) // 32:
-        return scores - _OUT * out
+        return np.subtract(scores, _OUT * out, dtype=np.float32)
     masked = scores.copy()
     masked[out] = -1
     return masked

@@ -14,8 +14,7 @@ from scheduler_worker.engine.filters.groups import groups, scoped
 from scheduler_worker.engine.filters.min_free import min_free
 from scheduler_worker.engine.filters.projects import projects
 from scheduler_worker.engine.filters.readiness import readiness
-from scheduler_worker.engine.filters.resources import host_room, pool_room, size
-from scheduler_worker.engine.headroom import headroom
+from scheduler_worker.engine.filters.resources import room, size
 from scheduler_worker.engine.world import World
 
 FILTERS: dict[Filter, Stage] = {
@@ -25,26 +24,25 @@ FILTERS: dict[Filter, Stage] = {
     scoped: Stage.RULES,
     size: Stage.SIZE,
     readiness: Stage.READY,
-    host_room: Stage.ROOM,
-    pool_room: Stage.ROOM,
+    room: Stage.ROOM,
     min_free: Stage.ROOM,
     builds: Stage.ROOM,
     groups: Stage.GROUP,
 }
 
-# These give one answer for a `Demand.key` until a host's definition or readiness changes.
-_STEADY = (constraints, scoped, size, readiness)
-# `Headroom` keeps the answer of host_room. The rest run for every decision.
-_LIVE = tuple(each for each in FILTERS if each not in (*_STEADY, host_room))
+# These give one answer for a demand's rules until a host's definition or readiness changes.
+_STEADY = (constraints, scoped, readiness)
+# A host with room is large enough, so `size` matters only to an explanation.
+_LIVE = tuple(each for each in FILTERS if each not in (*_STEADY, size))
 
 
 def fitting(demand: Demand, world: World) -> Mask:
     """The hosts that pass every filter."""
     fleet = world.fleet
     steady = fleet.by_status.get(
-        demand.key, lambda: _narrow(np.ones(len(fleet.hosts), bool), _STEADY, demand, world)
+        demand.rules_key, lambda: _narrow(np.ones(len(fleet.hosts), bool), _STEADY, demand, world)
     )
-    return _narrow(steady & headroom(demand, fleet).fits, _LIVE, demand, world)
+    return _narrow(steady.copy(), _LIVE, demand, world)
 
 
 def all_checks(demand: Demand, world: World) -> list[tuple[Stage, Check]]:

@@ -11,7 +11,7 @@ from scheduler_worker.engine.world import World
 
 def avoided(demand: Demand, world: World) -> Iterator[Check]:
     rows = world.fleet.hosts.rows
-    for rule in dict.fromkeys(demand.avoid.values()):
+    for rule in dict.fromkeys(demand.avoid.values()) if demand.avoid else ():
         passes = np.ones(len(rows), bool)
         passes[[rows[h] for h, why in demand.avoid.items() if why == rule and h in rows]] = False
         yield Check(rule, passes)

@@ -57,9 +57,10 @@ def affinity_domains(
     ]
     if not others:
         # The whole group moves, so the first of them to be given a host leads.
-        for name in demand.companions:
-            if target := world.instances[name].get("target"):
-                return {target["domains"][member["name"]]}, [name]
+        for name in sorted(demand.companions):
+            target = world.instances[name].get("target")
+            if target and (domain := target.get("domains", {}).get(member["name"])) is not None:
+                return {domain}, [name]
         return None, []
     names = {name for _, name in others}
     # While a member is between two domains, joining either could end with the group split.

@@ -21,28 +21,21 @@ def size(demand: Demand, world: World) -> Iterator[Check]:
         yield Check(resource, passes, partial(_detail, fleet, resource, amount))
 
 
-def host_room(demand: Demand, world: World) -> Iterator[Check]:
-    """The host's own inventory has room now."""
-    for resource, amount in demand.resources.items():
-        column = world.fleet.hosts.column(resource)
-        passes = column.free - amount >= column.floor
-        yield Check(resource, passes, partial(_detail, world.fleet, resource, amount))
-
-
-def pool_room(demand: Demand, world: World) -> Iterator[Check]:
-    """What the host lacks, one of its pools has room for now."""
+def room(demand: Demand, world: World) -> Iterator[Check]:
+    """The host has room now or, for what it lacks, one of its pools has."""
     fleet = world.fleet
     for resource, amount in demand.resources.items():
+        passes = fleet.hosts.column(resource).has_room(amount)
         if resource in fleet.pools.columns:
             roomy = fleet.pool_spare(resource) >= amount
             key = ("supplied", resource, roomy.tobytes())
-            passes = fleet.by_definition.get(key, partial(_supplied, fleet, resource, roomy))
-            yield Check(resource, passes, partial(_detail, fleet, resource, amount))
+            passes |= fleet.by_definition.get(key, partial(_supplied, fleet, resource, roomy))
+        yield Check(resource, passes, partial(_detail, fleet, resource, amount))
 
 
 def _supplied(fleet: Fleet, resource: str, roomy: Mask) -> Mask:
     pooled: Mask = np.append(roomy, False)[fleet.pool_rows()].max(axis=1)
-    return fleet.hosts.column(resource).present | pooled
+    return pooled & ~fleet.hosts.column(resource).present
 
 
 def _detail(fleet: Fleet, resource: str, amount: int, row: int) -> Json:
