@@ -8,13 +8,13 @@ from typing import Any, Self
 from urllib.parse import quote
 
 import httpx
+from pydantic_core import to_json
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random_exponential
 
 from scheduler_worker.contract import (
     Adoption,
     Event,
     Failed,
-    Heartbeat,
     Host,
     HostStatus,
     Instance,
@@ -26,11 +26,11 @@ from scheduler_worker.contract import (
     Spec,
     parse_event,
 )
-from scheduler_worker.contract.fields import Json, Record
+from scheduler_worker.contract.fields import Json, Record, Reply
 from scheduler_worker.settings import load_settings
 
 Outcome = Selected | Failed
-Body = Record | Mapping[str, Any]
+Body = Record | Reply | Mapping[str, Any]
 
 _LONGEST_POLL_S = 30
 
@@ -38,17 +38,26 @@ _LONGEST_POLL_S = 30
 class ApiError(Exception):
     """The conductor refused a call or, with a `status` of None, could not be reached."""
 
+    request_id: str | None = None
+    """From `submit`, `place` or `outcome`. Unless the status is 4xx, that request may stand."""
+
     def __init__(self, status: int | None, detail: str) -> None:
-        super().__init__(detail)
-        self.status = status
+        super().__init__(status, detail)  # every argument, so that it can be pickled
+        self.status, self.detail = status, detail
+
+    def __str__(self) -> str:
+        return self.detail
 
 
 class StillPendingError(Exception):
     """There was no outcome in time. The request stands: follow it or cancel it by `request_id`."""
 
     def __init__(self, request_id: str) -> None:
-        super().__init__(f"Request {request_id} has no outcome yet")
+        super().__init__(request_id)
         self.request_id = request_id
+
+    def __str__(self) -> str:
+        return f"Request {self.request_id} has no outcome yet"
 
 
 class Client:
@@ -63,7 +72,7 @@ class Client:
         self, url: str | None = None, token: str | None = None, *, retry_s: float = 30
     ) -> None:
         settings = load_settings(url=url, token=token)
-        secret = settings.token and settings.token.get_secret_value().strip()
+        secret = settings.token and settings.token.get_secret_value()
         self._url = httpx.URL(settings.url)
         self._http = httpx.Client(
             base_url=self._url,
@@ -73,6 +82,7 @@ class Client:
             # A proxy cannot reach this machine's loopback.
             trust_env=self._url.host not in ("127.0.0.1", "localhost", "::1"),
         )
+        self._retry_s = retry_s
         self._retrying = Retrying(
             retry=retry_if_exception(_may_pass),
             wait=wait_random_exponential(multiplier=0.1, max=2),
@@ -92,7 +102,7 @@ class Client:
     def submit(self, request: Request | Mapping[str, Any]) -> str:
         """Queue a request, and return its ID."""
         body = _with_id(request)
-        self.call("POST", "placements", body=body)
+        self._about(body["request_id"], "POST", "placements", body=body)
         return str(body["request_id"])
 
     def place(self, request: Request | Mapping[str, Any], timeout: float = 60) -> Outcome:
@@ -124,7 +134,7 @@ class Client:
     def instance(self, instance_id: str) -> Instance:
         return Instance.model_validate(self.call("GET", "instances", instance_id))
 
-    def adopt(self, instance_id: str, vm: Adoption | Mapping[str, Any]) -> Instance:
+    def adopt(self, instance_id: str, vm: Adoption | Instance | Mapping[str, Any]) -> Instance:
         body = {"resources": {}, **_plain(vm)} if isinstance(vm, Adoption) else vm
         return Instance.model_validate(self.call("PUT", "instances", instance_id, body=body))
 
@@ -145,7 +155,7 @@ class Client:
     def hosts(self) -> Iterator[HostStatus]:
         return map(HostStatus.model_validate, self.items("hosts"))
 
-    def put_host(self, host: Host | Mapping[str, Any]) -> HostStatus:
+    def put_host(self, host: Host | HostStatus | Mapping[str, Any]) -> HostStatus:
         body = _plain(host)
         return HostStatus.model_validate(self.call("PUT", "hosts", body["name"], body=body))
 
@@ -162,10 +172,10 @@ class Client:
         free: Mapping[str, float] | None = None,
         instances: Sequence[str] | None = None,
     ) -> None:
-        beat = Heartbeat.model_validate({"free": free, "instances": instances})
+        beat = {"free": None if free is None else dict(free), "instances": instances}
         self.call("POST", "hosts", host, "heartbeat", body=beat)
 
-    def put_pool(self, pool: Pool | Mapping[str, Any]) -> PoolStatus:
+    def put_pool(self, pool: Pool | PoolStatus | Mapping[str, Any]) -> PoolStatus:
         body = _plain(pool)
         return PoolStatus.model_validate(self.call("PUT", "pools", body["name"], body=body))
 
@@ -189,15 +199,18 @@ class Client:
         patience_s: float = 30,
         **query: Any,
     ) -> Json:
-        """Any route under /v1, by its path's parts. Returns {} for an answer without a body."""
+        """Any route under /v1, by its path's parts. An answer without a body is {}."""
         request = self._build(method, path, body, patience_s + query.get("timeout", 0), query)
-        response = self._retrying(self._send, request)
-        return dict(response.json()) if response.content else {}
+        response = self._send_patiently(request)
+        try:
+            return dict(response.json()) if response.content else {}
+        except (ValueError, TypeError):
+            raise ApiError(response.status_code, f"{self._url} is not a conductor") from None
 
     def download(self, *path: str, patience_s: float = 3600) -> Iterator[bytes]:
         """The body of a GET, as it arrives."""
         request = self._build("GET", path, None, patience_s, {})
-        response = self._retrying(self._send, request, stream=True)
+        response = self._send_patiently(request, stream=True)
         try:
             yield from response.iter_bytes()
         except httpx.TransportError as error:
@@ -211,11 +224,18 @@ class Client:
         deadline = monotonic() + timeout
         while True:
             wait = round(min(max(deadline - monotonic(), 0), _LONGEST_POLL_S), 3)
-            found = self.call(*route, body=body, timeout=wait)
+            found = self._about(request_id, *route, body=body, timeout=wait)
             if "type" in found:
                 return _outcome(found)
             if monotonic() >= deadline:
                 raise StillPendingError(request_id)
+
+    def _about(self, request_id: str, *route: str, **options: Any) -> Json:
+        try:
+            return self.call(*route, **options)
+        except ApiError as error:
+            error.request_id = request_id
+            raise
 
     def _build(
         self, method: str, path: Sequence[str], body: Body | None, timeout: float, query: Json
@@ -226,9 +246,19 @@ class Client:
             method,
             url,
             params={name: value for name, value in query.items() if value is not None},
-            json=None if body is None else _plain(body),
+            content=None if body is None else to_json(_plain(body)),
+            headers={"Content-Type": "application/json"},
             timeout=httpx.Timeout(timeout, connect=5),
         )
+
+    def _send_patiently(self, request: httpx.Request, stream: bool = False) -> httpx.Response:
+        # The clock starts at the first failure, since a long poll may break late.
+        try:
+            return self._send(request, stream)
+        except ApiError as error:
+            if not self._retry_s or not _may_pass(error):
+                raise
+        return self._retrying(self._send, request, stream)
 
     def _send(self, request: httpx.Request, stream: bool = False) -> httpx.Response:
         try:
@@ -237,8 +267,7 @@ class Client:
                 return response
             response.read()
         except httpx.TransportError as error:
-            where = self._url.copy_with(userinfo=b"")
-            raise ApiError(None, f"Cannot reach the conductor at {where}: {error}") from None
+            raise ApiError(None, f"Cannot reach the conductor at {self._url}: {error}") from None
         is_problem = response.headers.get("content-type") == "application/problem+json"
         detail = response.json()["detail"] if is_problem else response.reason_phrase
         raise ApiError(response.status_code, detail)
@@ -249,7 +278,9 @@ def new_request_id() -> str:
 
 
 def _may_pass(error: BaseException) -> bool:
-    return isinstance(error, ApiError) and error.status in (None, 429, 502, 503, 504)
+    if not isinstance(error, ApiError) or "CERTIFICATE_VERIFY_FAILED" in error.detail:
+        return False
+    return error.status in (None, 429, 502, 503, 504)
 
 
 def _plain(body: Body) -> Json:

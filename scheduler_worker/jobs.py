@@ -1,12 +1,12 @@
 """From messages to requests. Nothing that arrives can raise an error here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgpack
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import from_json
 
+from scheduler_worker.bodies import Pairs, distinct, parse_json, parse_msgpack
 from scheduler_worker.bus import Delivery
 from scheduler_worker.bus.connect import JSON, MSGPACK
 from scheduler_worker.contract import limits
@@ -36,30 +36,57 @@ class Job:
     avoid: dict[str, str] = field(default_factory=dict)
 
 
+class _Ambiguous(dict[str, Any]):
+    """A map that was sent with a key twice. It spoils only the request that it is in."""
+
+    complaint: str
+
+
 def decode(delivery: Delivery) -> list[Job]:
     """A job for each request in a message; a list's items fail singly."""
+    ambiguous: list[_Ambiguous] = []
+
+    def make_map(pairs: Pairs) -> Json:
+        try:
+            return distinct(pairs)
+        except ValueError as error:
+            ambiguous.append(_Ambiguous(pairs))
+            ambiguous[-1].complaint = printable(str(error))
+            return ambiguous[-1]
+
     try:
-        content = _content(delivery)
+        content = _content(delivery, make_map)
     except ValueError as error:
         return [_malformed(None, printable(str(error)))]
     items = content if isinstance(content, list) and content else [content]
-    return [_job(item, delivery) for item in items]
+    return [(ambiguous and _spoiled(item)) or _job(item, delivery) for item in items]
 
 
-def _content(delivery: Delivery) -> Any:
+def _content(delivery: Delivery, make_map: Callable[[Pairs], Json]) -> Any:
     kind = str(delivery.content_type).partition(";")[0].strip().lower()
     if kind not in (MSGPACK, JSON):
         raise ValueError(f"The content type must be {MSGPACK} or {JSON}, not: {kind:.80}")
     # A conductor has checked the size of what it was sent, which packing can increase.
     if len(delivery.body) > limits.MAX_BODY_BYTES * (4 if delivery.sent else 1):
         raise ValueError(f"The body is longer than {limits.MAX_BODY_BYTES} bytes")
-    try:
-        content = from_json(delivery.body) if kind == JSON else msgpack.unpackb(delivery.body)
-    except (ValueError, OverflowError, msgpack.UnpackException) as error:
-        raise ValueError(f"The body is not {kind}: {str(error) or 'it is garbled':.200}") from None
+    if kind == JSON:
+        content = parse_json(delivery.body, make_map)
+    else:
+        # What a conductor packed has no repeated key, and looking for one takes time.
+        content = parse_msgpack(delivery.body, None if delivery.sent else make_map)
     if isinstance(content, list) and len(content) > limits.MAX_REQUESTS_PER_BODY:
         raise ValueError(f"The body lists more than {limits.MAX_REQUESTS_PER_BODY} requests")
     return content
+
+
+def _spoiled(item: Any) -> Job | None:
+    parts = [item]
+    for part in parts:
+        if isinstance(part, _Ambiguous):
+            return _malformed(item, part.complaint)
+        if isinstance(part, dict | list):
+            parts.extend(part.values() if isinstance(part, dict) else part)
+    return None
 
 
 def _job(item: Any, delivery: Delivery) -> Job:

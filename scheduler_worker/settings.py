@@ -2,51 +2,80 @@
 
 import os
 import re
+import ssl
 import tomllib
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
     FilePath,
     SecretStr,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 from pydantic_settings import SettingsError as EnvironmentParseError
 
-from scheduler_worker.contract.errors import describe
-from scheduler_worker.contract.fields import Name
+from scheduler_worker.addresses import parse_address, server_of
+from scheduler_worker.contract.errors import describe, printable
+from scheduler_worker.contract.fields import Json, Name
+from scheduler_worker.contract.limits import MAX_AMOUNT
 from scheduler_worker.contract.requests import Strategy
 from scheduler_worker.engine.policy import Policy
 from scheduler_worker.engine.weighers import WEIGHERS
 
 Role = Literal["viewer", "service", "agent", "operator"]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0, le=MAX_AMOUNT)]
+NotNegative = Annotated[float, Field(ge=0, le=MAX_AMOUNT)]
+Count = Annotated[int, Field(ge=1, le=MAX_AMOUNT)]
 
 _REDIS_SCHEMES = ("redis", "rediss", "sentinel", "sentinels")
+_SHORTEST_TOKEN = 16
 
 
-class SettingsError(Exception):
+class SettingsError(ValueError):
     """The settings cannot be used. The message holds no secret."""
 
 
-class Token(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+def _fits_a_header(token: SecretStr) -> SecretStr:
+    # Checked here because an HTTP library's complaint would quote it.
+    secret = token.get_secret_value().strip()
+    if not re.fullmatch("[!-~]+", secret):
+        raise ValueError("must be printable ASCII without spaces")
+    return SecretStr(secret)
 
-    token: SecretStr = Field(min_length=16)
+
+Bearer = Annotated[SecretStr, AfterValidator(_fits_a_header)]
+
+
+class Token(BaseModel):
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+    token: Bearer
     role: Role
     host: Name | None = None
     """The one host that an agent may speak for."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_known_fields(cls, fields: Any) -> Any:
+        # The usual complaint would name the field, which in {SECRET = "viewer"} is the secret.
+        if isinstance(fields, dict) and fields.keys() - cls.model_fields.keys():
+            raise ValueError("takes only the fields token, role and host")
+        return fields
+
     @model_validator(mode="after")
-    def _agent_has_a_host(self) -> Self:
+    def _is_usable(self) -> Self:
+        if len(self.token) < _SHORTEST_TOKEN:
+            raise ValueError(f"token must have at least {_SHORTEST_TOKEN} characters")
         if (self.role == "agent") != (self.host is not None):
             raise ValueError("host goes with the role agent, which needs one")
         return self
@@ -56,10 +85,14 @@ class Settings(BaseSettings):
     """docs/settings.md describes each of these."""
 
     model_config = SettingsConfigDict(
-        env_prefix="SCHEDULER_", env_ignore_empty=True, extra="forbid", frozen=True
+        env_prefix="SCHEDULER_",
+        env_ignore_empty=True,
+        extra="forbid",
+        frozen=True,
+        hide_input_in_errors=True,
     )
 
-    cell: str = Field("default", pattern=r"^[A-Za-z0-9_.-]{1,64}$")
+    cell: str = "default"
     redis_url: SecretStr = SecretStr("redis://127.0.0.1:6379/0")
     broker_url: SecretStr | None = None
     sentinel_master: str = "mymaster"
@@ -69,7 +102,7 @@ class Settings(BaseSettings):
     timeout_s: Positive = 5
 
     url: str = "http://127.0.0.1:8642"
-    token: SecretStr | None = None
+    token: Bearer | None = None
     tokens: list[Token] = Field(default_factory=list)
 
     strategy: Strategy = "spread"
@@ -90,6 +123,20 @@ class Settings(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["auto", "json", "text"] = "auto"
 
+    @field_validator("*", mode="before")
+    @classmethod
+    def _is_no_boolean(cls, value: Any) -> Any:
+        if isinstance(value, bool):
+            raise ValueError("cannot be true or false")  # or it would be read as 1 or 0
+        return value
+
+    @field_validator("cell")
+    @classmethod
+    def _is_plain(cls, cell: str) -> str:
+        if not re.fullmatch("[A-Za-z0-9_.-]{1,64}", cell):
+            raise ValueError("takes 1 to 64 letters, digits, dots, dashes and underscores")
+        return cell
+
     @field_validator("weights")
     @classmethod
     def _names_known_weighers(cls, weights: dict[str, float] | None) -> dict[str, float] | None:
@@ -99,26 +146,48 @@ class Settings(BaseSettings):
 
     @field_validator("redis_url", "broker_url")
     @classmethod
-    def _has_known_scheme(cls, url: SecretStr | None, info: Any) -> SecretStr | None:
+    def _names_a_server(cls, url: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
+        if url is None:
+            return None
         schemes = _REDIS_SCHEMES + (("amqp", "amqps") if info.field_name == "broker_url" else ())
-        if url and url.get_secret_value().partition("://")[0] not in schemes:
-            raise ValueError(f"must start with one of {', '.join(f'{s}://' for s in schemes)}")
+        starts = tuple(f"{scheme}://" for scheme in schemes)
+        if not url.get_secret_value().strip().startswith(starts):
+            raise ValueError(f"must start with one of {', '.join(starts)}")
+        parse_address(url.get_secret_value())
         return url
 
     @field_validator("url")
     @classmethod
     def _is_http(cls, url: str) -> str:
+        url = url.strip()
         if not url.startswith(("http://", "https://")):
             raise ValueError("must start with http:// or https://")
+        if "@" in url:
+            raise ValueError("takes no user or password; set token instead")
+        try:
+            server_of(parts := urlsplit(url), 80)
+            if not parts.hostname or not url.isprintable():
+                raise ValueError
+        except ValueError:
+            raise ValueError("must be http[s]://host[:port][/path]") from None
         return url
 
-    @field_validator("token")
+    @field_validator("tokens")
     @classmethod
-    def _fits_a_header(cls, token: SecretStr | None) -> SecretStr | None:
-        # Checked here because an HTTP library's complaint would quote it.
-        if token and not re.fullmatch(r"\s*[!-~]+\s*", token.get_secret_value()):
-            raise ValueError("must be printable ASCII without spaces")
-        return token
+    def _are_distinct(cls, tokens: list[Token]) -> list[Token]:
+        if len({each.token for each in tokens}) < len(tokens):
+            raise ValueError("has one token twice; each has one role and at most one host")
+        return tokens
+
+    @field_validator("tls_ca_file")
+    @classmethod
+    def _holds_certificates(cls, path: Path | None) -> Path | None:
+        try:
+            if path:
+                ssl.create_default_context(cafile=path)
+        except OSError:
+            raise ValueError("must be a readable file of PEM certificates") from None
+        return path
 
     @field_validator("log_level", mode="before")
     @classmethod
@@ -142,16 +211,27 @@ class Settings(BaseSettings):
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
     """`config` defaults to the file that SCHEDULER_CONFIG names. A flag that is None is unset."""
     path = config or os.environ.get("SCHEDULER_CONFIG")
+    from_file = _read(Path(path)) if path else {}
+    from_flags = {name: value for name, value in flags.items() if value is not None}
     try:
-        from_file = tomllib.loads(Path(path).read_text("utf-8-sig")) if path else {}
-        from_flags = {name: value for name, value in flags.items() if value is not None}
         return Settings(**from_file | EnvSettingsSource(Settings)() | from_flags)
-    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        raise SettingsError(f"Cannot read the settings in {path}: {error}") from None
     except EnvironmentParseError as error:
         raise SettingsError(f"Bad settings: {error}; it takes JSON") from None
     except ValidationError as error:
-        known = ""
-        if any(e["type"] == "extra_forbidden" and len(e["loc"]) == 1 for e in error.errors()):
-            known = f". Known settings: {', '.join(Settings.model_fields)}"
-        raise SettingsError(f"Bad settings: {describe(error.errors())}{known}") from None
+        raise SettingsError(f"Bad settings: {describe(error.errors())}") from None
+
+
+def _read(path: Path) -> Json:
+    try:
+        found = tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise SettingsError(f"Cannot read the settings in {path}: save it as UTF-8") from None
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise SettingsError(f"Cannot read the settings in {path}: {error}") from None
+    known = list(Settings.model_fields)
+    for name in found:
+        if name not in known:
+            near = get_close_matches(name.lower().removeprefix("scheduler_"), known, 1)
+            hint = f"did you mean {near[0]}?" if near else f"known: {', '.join(known)}"
+            raise SettingsError(f"Bad settings in {path}: unknown {printable(name)}; {hint}")
+    return found

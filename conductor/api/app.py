@@ -2,6 +2,7 @@
 
 import gc
 import ipaddress
+import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -10,6 +11,7 @@ from pathlib import Path
 import uvicorn
 from fastapi import FastAPI
 
+from conductor import console
 from conductor.api import fleet, instances, monitoring, operations, placements, questions
 from conductor.api.gate import Gate, is_open
 from conductor.api.problems import PROBLEM, Problem, handle_errors
@@ -39,7 +41,7 @@ def create_app(conductor: Conductor) -> FastAPI:
         redirect_slashes=False,
         separate_input_output_schemas=False,
     )
-    for area in (placements, instances, fleet, questions, operations, monitoring):
+    for area in (placements, instances, fleet, questions, operations, monitoring, console):
         app.include_router(area.routes(conductor))
     handle_errors(app)
     app.add_middleware(Gate, tokens=conductor.cell.settings.tokens)
@@ -52,6 +54,10 @@ def serve(
 ) -> None:
     if not settings.tokens and not _is_loopback(host):
         raise SettingsError(f"Refusing to listen on {host} without tokens: set `tokens` first")
+    if tls_cert:
+        _check_certificate(tls_cert, tls_key)
+    elif not _is_loopback(host):
+        log.warning("tokens travel in the clear unless a proxy in front serves HTTPS")
     conductor = Conductor(settings)
     conductor.check_server()
     log.info("conductor starting", cell=settings.cell, host=host, port=port)
@@ -74,6 +80,16 @@ def run(app: FastAPI, host: str, port: int, tls_cert: Path | None, tls_key: Path
         timeout_keep_alive=65,
         timeout_graceful_shutdown=3,
     )
+
+
+def _check_certificate(cert: Path, key: Path | None) -> None:
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(cert, key, password="")
+    except OSError as error:
+        raise SettingsError(
+            f"Cannot serve HTTPS with {cert}: it takes a PEM certificate and its key, "
+            f"without a passphrase ({error})"
+        ) from None
 
 
 def _is_loopback(host: str) -> bool:

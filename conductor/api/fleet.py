@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Response
 
 from conductor.api.gate import OPERATORS, READERS, SERVICES, allow
 from conductor.api.problems import answer
+from conductor.api.reading import StrictRoute
 from conductor.api.shapes import HostBody, Limit, Page, PathName, PoolBody, returns
 from conductor.service.coalescer import Coalescer
 from conductor.service.conductor import Conductor
@@ -30,7 +31,8 @@ _READERS_AND_OWN_AGENT = allow("viewer", "service", "agent")
 
 
 def routes(conductor: Conductor) -> APIRouter:
-    router, ledger = APIRouter(prefix="/v1", tags=["fleet"]), conductor.cell.ledger
+    router = APIRouter(prefix="/v1", tags=["fleet"], route_class=StrictRoute)
+    ledger = conductor.cell.ledger
     report: Coalescer[tuple[str, Heartbeat], bool] = Coalescer(partial(owners.heartbeats, ledger))
 
     def listing(kind: str, after: str | None, limit: int) -> Response:

@@ -1,5 +1,6 @@
 """Who may call, and with how large a body: settled before any body is read."""
 
+import re
 from collections.abc import Sequence
 from hashlib import sha256
 from typing import Any
@@ -12,6 +13,7 @@ from scheduler_worker.contract import limits
 from scheduler_worker.settings import Role, Token
 
 IMPORTS = "/v1/imports"
+_LOCAL_ORIGIN = re.compile(rb"https?://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")
 
 
 def is_open(path: str) -> bool:
@@ -34,6 +36,11 @@ class Gate:
         token = scope["token"] = self._token(headers) if self._tokens else None
         if self._tokens and token is None and not is_open(scope["path"]):
             refusal = problem(401, "A valid bearer token is needed", {"WWW-Authenticate": "Bearer"})
+            return await refusal(scope, receive, send)
+        # Loopback is no defence against a page from elsewhere in the operator's own browser.
+        origin = headers.get(b"origin")
+        if not self._tokens and origin and not _LOCAL_ORIGIN.fullmatch(origin):
+            refusal = problem(403, "Without tokens, only pages on this machine may call")
             return await refusal(scope, receive, send)
 
         imports = scope["path"] == IMPORTS and (token is None or token.role == "operator")

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Response
 
 from conductor.api.gate import READERS, SERVICES
 from conductor.api.problems import answer
+from conductor.api.reading import StrictRoute
 from conductor.api.shapes import Limit, Offset, Page, PathName, returns
 from conductor.service import adopting
 from conductor.service.conductor import Conductor
@@ -20,7 +21,7 @@ QueryName = Annotated[Name | None, Query()]
 
 
 def routes(conductor: Conductor) -> APIRouter:
-    router = APIRouter(prefix="/v1/instances", tags=["instances"])
+    router = APIRouter(prefix="/v1/instances", tags=["instances"], route_class=StrictRoute)
     cell, ledger = conductor.cell, conductor.cell.ledger
 
     @router.delete("/{instance_id}", dependencies=SERVICES, status_code=204)
@@ -28,6 +29,8 @@ def routes(conductor: Conductor) -> APIRouter:
         instance_id: PathName, claim: QueryName = None, body: Claim | None = None
     ) -> Response:
         """Free all that the VM holds, and cancel its unfinished requests."""
+        if claim and body and claim != body.claim:
+            raise InvalidRequestError("claim: the query and the body differ")
         claim = claim or (body.claim if body else None)
         if await conductor.admission.release(Release(instance_id, claim)) == "mismatch":
             raise ConflictError(f"Instance {instance_id} is not held by the claim {claim}")

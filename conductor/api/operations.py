@@ -8,14 +8,16 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from pydantic import ValidationError
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from conductor.api.gate import IMPORTS, OPERATORS, READERS
 from conductor.api.problems import answer
+from conductor.api.reading import StrictRoute
 from conductor.api.shapes import Drain, Repair, returns
 from conductor.bundle import Bundle
 from conductor.service import draining, importing, surveys
 from conductor.service.conductor import Conductor
+from scheduler_worker.bodies import parse_json
 from scheduler_worker.contract.errors import describe
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.engine.demand import InvalidRequestError
@@ -28,7 +30,7 @@ _LINES_AT_ONCE = 500
 
 
 def routes(conductor: Conductor) -> APIRouter:
-    router, cell = APIRouter(tags=["operations"]), conductor.cell
+    router, cell = APIRouter(tags=["operations"], route_class=StrictRoute), conductor.cell
 
     @router.post("/v1/drains", dependencies=OPERATORS, responses=returns(Json))
     def drain(body: Drain) -> Response:
@@ -73,11 +75,11 @@ def routes(conductor: Conductor) -> APIRouter:
 
 def _parse_bundle(body: bytes) -> Bundle:
     try:
-        return Bundle.model_validate(from_json(body))
+        return Bundle.model_validate(parse_json(body))
     except ValidationError as error:
         raise InvalidRequestError(describe(error.errors())) from None
     except ValueError as error:
-        raise InvalidRequestError(f"The body is not JSON: {error}") from None
+        raise InvalidRequestError(str(error)) from None
 
 
 def _encoded(lines: Iterator[Json]) -> Iterator[bytes]:

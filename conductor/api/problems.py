@@ -8,6 +8,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from scheduler_worker.bus import BusUnavailableError
 from scheduler_worker.contract.errors import describe, printable
@@ -18,6 +19,7 @@ from scheduler_worker.ledger.history import TrimmedError
 PROBLEM = "application/problem+json"
 
 _STATUSES: dict[type[Exception], int] = {
+    ClientDisconnect: 400,
     NotFoundError: 404,
     ConflictError: 409,
     TrimmedError: 410,
@@ -52,22 +54,15 @@ def handle_errors(app: FastAPI) -> None:
         app.add_exception_handler(kind, _handle)
 
 
-async def _handle(request: Request, error: Exception) -> Response:
+async def _handle(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        return problem(422, _complaint(request, error))
+        return problem(422, _complaint(error))
     if isinstance(error, HTTPException):
-        if error.status_code == 400:  # the parser gave up: not UTF-8, or nested without end
-            return problem(422, "The body is not JSON in UTF-8, or is nested too deeply")
         return problem(error.status_code, error.detail, error.headers)
     if type(error) in _STATUSES:
         return problem(_STATUSES[type(error)], str(error))
     return problem(500, "The conductor failed; its log has the cause")
 
 
-def _complaint(request: Request, error: RequestValidationError) -> str:
-    errors = error.errors()
-    if isinstance(error.body, bytes) and "json" not in request.headers.get("content-type", ""):
-        return "The body must be sent with Content-Type: application/json"
-    if errors[0]["type"] == "json_invalid":
-        return f"The body is not JSON: {errors[0]['ctx']['error']} at {errors[0]['loc'][-1]}"
-    return describe({**each, "loc": each["loc"][1:] or each["loc"]} for each in errors)
+def _complaint(error: RequestValidationError) -> str:
+    return describe({**each, "loc": each["loc"][1:] or each["loc"]} for each in error.errors())

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Response
 
 from conductor.api.gate import READERS
 from conductor.api.problems import answer
+from conductor.api.reading import StrictRoute
 from conductor.api.shapes import (
     Capacity,
     CapacityQuestion,
@@ -28,7 +29,9 @@ Cursor = Annotated[str | None, Query(pattern=r"^([0-9]{1,18}-[0-9]{1,18})?$")]
 
 
 def routes(conductor: Conductor) -> APIRouter:
-    router = APIRouter(prefix="/v1", tags=["questions"], dependencies=READERS)
+    router = APIRouter(
+        prefix="/v1", tags=["questions"], dependencies=READERS, route_class=StrictRoute
+    )
     cell, ledger = conductor.cell, conductor.cell.ledger
 
     @router.get("/explanations/{id}", responses=returns(Page[Explanation]))
