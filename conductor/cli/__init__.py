@@ -1,60 +1,58 @@
 """The `conductor` command."""
 
 from collections.abc import Callable
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from conductor.cli import asking, fleet, lifecycle, maintenance, placing, running, transfer
 from conductor.cli.output import UsageError, fail
-from conductor.client import ApiError
+from conductor.client import ApiError, StillPendingError
 from conductor.importers import BadInput
 from conductor.local.stack import StackError
 from scheduler_worker.engine.demand import InvalidRequestError
 from scheduler_worker.ledger.server import UnfitServerError
 from scheduler_worker.settings import SettingsError
 
-_COMMANDS: dict[str, list[Callable[..., None]]] = {
-    "Run": [running.demo, running.dev, running.serve],
-    "Place": [placing.place, placing.plan, asking.explain, asking.capacity, asking.pending],
-    "After placement": [
-        lifecycle.instances,
-        lifecycle.confirm,
-        lifecycle.move,
-        lifecycle.resize,
-        lifecycle.retry,
-        lifecycle.abort,
-        lifecycle.cancel,
-        lifecycle.release,
-    ],
-    "Fleet": [
-        transfer.import_,
-        fleet.hosts,
-        fleet.pools,
-        fleet.quota,
-        fleet.cordon,
-        fleet.uncordon,
-    ],
-    "Maintain": [maintenance.drain, maintenance.audit, asking.events, transfer.export],
-}
+_FAULTS = (BadInput, InvalidRequestError, StackError, StillPendingError, UnfitServerError)
+
+
+class _Conductor(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """Turns each expected error into a message and an exit status."""
+        try:
+            return super().invoke(ctx)
+        except (UsageError, SettingsError) as error:
+            fail(str(error), 2)
+        except ApiError as error:
+            hint = "" if error.status else "\nStart one with `conductor dev`, or set SCHEDULER_URL."
+            fail(f"{error}{hint}", 1)
+        except _FAULTS as error:
+            fail(str(error), 1)
+
 
 app = typer.Typer(
+    cls=_Conductor,
     help="Decides on which host each virtual machine runs, and explains why.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for panel, commands in _COMMANDS.items():
+
+
+def _add(panel: str, *commands: Callable[..., None]) -> None:
     for command in commands:
         app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)
 
 
+_add("Run", running.demo, running.dev, running.serve)
+_add("Place", placing.place, placing.plan, asking.explain, asking.capacity, asking.pending)
+_add("After placement", lifecycle.instances, lifecycle.confirm, lifecycle.move, lifecycle.resize)
+_add("After placement", lifecycle.retry, lifecycle.abort, lifecycle.cancel, lifecycle.release)
+_add("Fleet", transfer.import_, fleet.hosts, fleet.pools, fleet.quota, fleet.cordon, fleet.uncordon)
+_add("Maintain", maintenance.drain, maintenance.audit, asking.events, transfer.export)
+
+
 def main() -> None:
-    try:
-        app(prog_name="conductor")
-    except (UsageError, SettingsError) as error:
-        fail(str(error), 2)
-    except ApiError as error:
-        hint = "" if error.status else "\nStart one with `conductor dev`, or set SCHEDULER_URL."
-        fail(f"{error}{hint}", 1)
-    except (BadInput, InvalidRequestError, StackError, UnfitServerError) as error:
-        fail(str(error), 1)
+    app(prog_name="conductor")

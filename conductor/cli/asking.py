@@ -62,8 +62,12 @@ def capacity(
     if as_json:
         records([answer | {"losses": losses}])
     else:
-        for each in losses:
+        for position, each in enumerate(losses):
+            if answer or position:
+                say()
             _show_loss(each)
+        if not (answer or losses):
+            say("There are no hosts yet")
 
 
 def pending(url: o.Url = None, as_json: o.AsJson = False) -> None:
@@ -72,7 +76,8 @@ def pending(url: o.Url = None, as_json: o.AsJson = False) -> None:
     if as_json:
         records(items)
     elif items:
-        table(["Request", "Instances", "Priority", "Since", "Until", "Why"], map(_pending, items))
+        for item in items:
+            _show_pending(item)
     else:
         say("Nothing is pending")
 
@@ -83,7 +88,7 @@ def events(
     as_json: o.AsJson = False,
 ) -> None:
     """List the retained events, oldest first."""
-    client = o.connect(url)
+    client, first = o.connect(url), after
     while (page := client.call("GET", "events", after=after))["items"]:
         after = page["next"]
         if as_json:
@@ -91,12 +96,15 @@ def events(
             continue
         for event in page["items"]:
             say(f"{event['time']}  {event['type']:18}  {decisions.one_line(event)}")
+    if after == first and not as_json:
+        say("There are no events")
 
 
-def _pending(item: Json) -> tuple[object, ...]:
-    why = f"{item['reason']}: {item['message']}" if item["reason"] else "queued for a worker"
-    names = ", ".join(item["instance_ids"])
-    return item["request_id"], names, item["priority"], item["accepted"], item["deadline"], why
+def _show_pending(item: Json) -> None:
+    say(f"{', '.join(item['instance_ids'])}  {item['request_id']}", "bold")
+    until = f", until {item['deadline']}" if item["deadline"] else ""
+    say(f"  priority {item['priority']}, since {item['accepted']}{until}")
+    say(f"  {item['reason']}: {item['message']}" if item["reason"] else "  queued for a worker")
 
 
 def _show_count(answer: Json, by: str | None) -> None:
@@ -134,7 +142,9 @@ def _show_loss(loss: Json) -> None:
         say(f"The loss of any one {scope} can be absorbed", "green")
     else:
         whole = counted(loss["domains"], scope)
-        say(f"The loss of a {scope} cannot be absorbed, for {len(at_risk):,} of {whole}", "red")
+        say(f"The loss of {len(at_risk):,} of {whole} could not be absorbed", "red")
         rows = [(e["domain"], ", ".join(e["stranded"]), e["message"]) for e in at_risk]
         table([scope, "First VM stranded", "Why"], rows[:_AT_RISK_SHOWN], indent=2)
+        if more := rows[_AT_RISK_SHOWN:]:
+            say(f"  ... and {len(more):,} more, which --json lists")
     warn(loss["warnings"])

@@ -19,9 +19,9 @@ def one_line(event: Json) -> str:
     return f"{names} {event['reason']}: {event['message']}"
 
 
-def show(event: Json, choices: Sequence[Json] = (), *, tense: str = "Placed") -> None:
+def show(event: Json, choices: Sequence[Json] = (), *, verb: str = "Placed") -> None:
     if event["type"] == SELECTED:
-        _selection(event, choices, tense)
+        _selection(event, choices, verb)
     elif event["type"] == EXPIRED:
         say(one_line(event), "yellow")
     else:
@@ -31,60 +31,74 @@ def show(event: Json, choices: Sequence[Json] = (), *, tense: str = "Placed") ->
 
 def show_explanation(explanation: Json) -> None:
     event, request = explanation["outcome"], explanation["request"] or {}
-    asked = [f"request {event.get('request_id')}", f"project {event.get('project')}"]
-    asked += [request["action"]] if "action" in request else []
-    asked += [amounts(request["resources"])] if "resources" in request else []
-    say(f"{event['time']}  {'; '.join(asked)}", "bold")
-    show(event, explanation["choices"])
+    say(f"{event['time']}  {event.get('request_id') or ''}".rstrip(), "bold")
+    if request:
+        size = f" with {amounts(request['resources'])}" if "resources" in request else ""
+        say(f"Project {event['project']} asked to {request.get('action', 'place')}{size}")
+    show(event, explanation["choices"], verb=verb_for(request.get("action")))
 
 
-def _selection(event: Json, choices: Sequence[Json], tense: str) -> None:
+def verb_for(action: str | None) -> str:
+    """A move or a resize only claims a host: the upstream service does the rest."""
+    return "Claimed room for" if action in ("move", "resize") else "Placed"
+
+
+def _selection(event: Json, choices: Sequence[Json], verb: str) -> None:
     for position, each in enumerate(event["selections"]):
         pools = "".join(f", {resource} from {pool}" for resource, pool in each["pools"].items())
-        say(f"{tense} {each['instance_id']} on {each['host']}{pools}", "green")
+        say(f"{verb} {each['instance_id']} on {each['host']}{pools}", "green")
         if position < min(len(choices), _CHOICES_SHOWN):
             _choice(choices[position])
+            if position + 1 < len(choices):
+                say()
 
 
 def _choice(choice: Json) -> None:
     if choice["constraints"]:
         rows = [(each["rule"], _values(each["values"])) for each in choice["constraints"]]
-        table(["Constraint", "The host has"], rows, indent=2)
+        _section(["Constraint", "The host has"], rows)
     weighers = list(choice["best"][0]["scores"])
-    table(
+    _section(
         [f"Best of {choice['hosts_fitting']:,} that fit", *weighers],
         [
             (each["host"], *(f"{each['scores'][w]:.3f}" for w in weighers))
             for each in choice["best"]
         ],
-        indent=2,
     )
     if choice.get("striped"):
         say("  Workers were racing, so this one preferred its own share of the equal hosts.")
 
 
 def _refusal(event: Json) -> None:
-    verb = "Waiting:" if event["type"] == WAITING else "Refused"
+    verb = "Waiting to place" if event["type"] == WAITING else "Refused"
     again = "retryable" if event["retryable"] else "not retryable"
     names = ", ".join(map(str, event["instance_ids"]))
     say(f"{verb} {names}: {event['reason']} ({again})", "red")
     say(f"  {event['message']}")
-    if event["rejected"]:
-        rows = [(each["rule"], each["hosts"]) for each in event["rejected"]]
-        table(["Stopped by", f"Of {counted(event['hosts_total'], 'host')}"], rows, indent=2)
-        table(["Closest", "Rule", "Needed", "Available"], map(_near, event["closest"]), indent=2)
+    rows = [(each["rule"], each["hosts"]) for each in event["rejected"]]
+    _section(["Stopped by", f"Of {counted(event['hosts_total'], 'host')}"], rows)
+    _section(["Closest", "Stopped by", "Detail"], [_near(each) for each in event["closest"]])
+    if event["remedies"]:
+        say()
     for remedy in event["remedies"]:
         say(f"  Remedy: {remedy['text']}", "cyan")
 
 
+def _section(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    if rows:
+        say()
+        table(headings, rows, indent=2)
+
+
 def _near(near: Json) -> tuple[object, ...]:
-    available = near.get("available")
+    detail = ""
     if "blocked_by" in near:
-        available = f"blocked by {', '.join(near['blocked_by'])}"
+        detail = f"blocked by {', '.join(near['blocked_by'])}"
     elif "has" in near:
-        available = _values(near["has"])
-    needed = near.get("needed")
-    return near["host"], near["rule"], None if needed is None else spell(needed), available
+        detail = f"has {_values(near['has'])}"
+    elif "available" in near:
+        detail = f"needs {near['needed']}, has {near['available']}"
+    return near["host"], near["rule"], detail
 
 
 def _values(values: Json) -> str:

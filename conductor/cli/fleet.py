@@ -7,15 +7,16 @@ import typer
 
 from conductor.cli import options as o
 from conductor.cli import syntax
-from conductor.cli.output import UsageError, amounts, records, say, table
+from conductor.cli.output import UsageError, records, say, table
+from scheduler_worker.contract.constraints import spell
 from scheduler_worker.contract.fields import USUAL_RESOURCES, Json
 
-Hosts = Annotated[list[str], typer.Argument(metavar="HOST...")]
+Hosts = Annotated[list[str], typer.Argument(metavar="HOST")]
 _MOST_COLUMNS = 6
 
 
 def hosts(
-    names: Annotated[list[str] | None, typer.Argument(metavar="[HOST]...")] = None,
+    names: Annotated[list[str] | None, typer.Argument(metavar="HOST")] = None,
     url: o.Url = None,
     as_json: o.AsJson = False,
 ) -> None:
@@ -33,7 +34,7 @@ def hosts(
         rows = [(h["name"], _state(h), h["instances"], *_usage(h, shown)) for h in found]
         table(["Host", "State", "VMs", *shown], rows)
         for host in found if names else ():
-            say(f"{host['name']}: {amounts(host['attributes']) or 'no attributes'}")
+            _show_details(host, shown)
 
 
 def pools(url: o.Url = None, as_json: o.AsJson = False) -> None:
@@ -43,14 +44,15 @@ def pools(url: o.Url = None, as_json: o.AsJson = False) -> None:
         records(found)
     else:
         shown = _columns(found)
-        table(["Pool", *shown], [(pool["name"], *_usage(pool, shown)) for pool in found])
+        rows = [(pool["name"], *_usage(pool, shown)) for pool in found]
+        table(["Pool", *shown], rows, empty="There are no pools")
 
 
 def quota(
     project: Annotated[str | None, typer.Argument(help="All, unless given.")] = None,
     limits: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[NAME=N]...", help="Its new limits: vcpu=100 instances=20."),
+        typer.Argument(metavar="NAME=N", help="Its new limits: vcpu=100 instances=20."),
     ] = None,
     delete: Annotated[bool, typer.Option("--delete", help="Lift all its limits.")] = False,
     url: o.Url = None,
@@ -73,7 +75,7 @@ def quota(
         records(found)
     else:
         rows = [(q["project"], r, q["used"][r], n) for q in found for r, n in q["limits"].items()]
-        table(["Project", "Resource", "Used", "Limit"], rows)
+        table(["Project", "Resource", "Used", "Limit"], rows, empty="There are no quotas")
 
 
 def cordon(
@@ -91,6 +93,20 @@ def uncordon(names: Hosts, url: o.Url = None, as_json: o.AsJson = False) -> None
     """Let hosts take VMs again."""
     client = o.connect(url)
     _show_states([client.uncordon(name).model_dump(mode="json") for name in names], as_json)
+
+
+def _show_details(host: Json, shown: list[str]) -> None:
+    others = [resource for resource in host["capacity"] if resource not in shown]
+    rows = [
+        *zip(others, _usage(host, others), strict=True),
+        *((name, spell(value)) for name, value in host["attributes"].items()),
+        ("pools", ", ".join(host["pools"])),
+        ("reserved for", ", ".join(host["projects"])),
+        ("last heartbeat", host["last_heartbeat"]),
+    ]
+    if rows := [row for row in rows if row[1]]:
+        say()
+        table([host["name"], ""], rows)
 
 
 def _show_states(found: list[Json], as_json: bool) -> None:

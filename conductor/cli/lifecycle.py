@@ -16,7 +16,7 @@ OnlyClaim = Annotated[str | None, typer.Option(help="Only if this request made i
 
 
 def instances(
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[INSTANCE_ID]...")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="INSTANCE_ID")] = None,
     host: Annotated[str | None, typer.Option(help="Only those on, or moving to, this.")] = None,
     url: o.Url = None,
     as_json: o.AsJson = False,
@@ -108,26 +108,23 @@ def release(
 
 
 def _submit(fields: Json, timeout: float, url: str | None, as_json: bool) -> None:
-    items = submitting.submit_all(o.connect(url), [syntax.checked(Request, fields)], timeout)
-    submitting.report(items, as_json=as_json)
-    if not as_json and fields["action"] != "retry":
-        say(f"Confirm or abort with --claim {items[0]['request_id']}")
+    submitting.run(o.connect(url), [syntax.checked(Request, fields)], timeout, as_json=as_json)
 
 
 def _show(found: list[Json], as_json: bool) -> None:
     if as_json:
         records(found)
     else:
-        table(["Instance", "Host", "State", "Project", "Resources", "Claim"], map(_row, found))
+        headings = ["Instance", "Host", "State", "Project", "Resources"]
+        table(headings, map(_row, found), empty="There are no VMs")
+        for vm in found:
+            if vm["state"] != "active":
+                until = f" until {vm['expires']}" if vm["expires"] else ""
+                say(f"{vm['instance_id']} awaits --claim {vm['claim']}{until}")
 
 
 def _row(vm: Json) -> tuple[object, ...]:
-    host = vm["host"] + (f" -> {vm['moving_to']['host']}" if vm["moving_to"] else "")
-    return (
-        vm["instance_id"],
-        host,
-        vm["state"],
-        vm["project"],
-        amounts(vm["resources"]),
-        vm["claim"],
-    )
+    sites = [vm, vm["moving_to"] or vm]
+    hosts = " -> ".join(dict.fromkeys(site["host"] for site in sites))
+    sizes = " -> ".join(dict.fromkeys(amounts(site["resources"]) for site in sites))
+    return vm["instance_id"], hosts, vm["state"], vm["project"], sizes

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from conductor.cli import options as o
-from conductor.cli.output import counted, progress, records, say, table
+from conductor.cli.output import counted, progress, records, say, table, warn
 from conductor.client import Client
 from scheduler_worker.contract import Selected
 from scheduler_worker.contract.fields import Json
@@ -18,7 +18,7 @@ _MOST_REPAIRS = 5000
 
 
 def drain(
-    hosts: Annotated[list[str], typer.Argument(metavar="HOST...")],
+    hosts: Annotated[list[str], typer.Argument(metavar="HOST")],
     apply: Annotated[bool, typer.Option("--apply", help="Request the moves.")] = False,
     at_once: Annotated[int, typer.Option(min=1, help="The most moves under way.")] = 4,
     wait: Annotated[bool, typer.Option("--wait", help="Stay until the hosts are empty.")] = False,
@@ -42,6 +42,8 @@ def drain(
     body = {"hosts": hosts, "cordon": not dry_run, "reason": reason, "whole_groups": whole_groups}
     preview = client.call("POST", "drains", body=body, patience_s=600)
     if not as_json:
+        if not dry_run:
+            say(f"Cordoned {', '.join(hosts)}")
         _show_steps(preview)
     unfinished = False
     if apply or wait:
@@ -51,6 +53,8 @@ def drain(
         records([preview])
     else:
         _show_status(preview)
+        if preview["steps"] and not apply:
+            say("Nothing was moved. With --apply it requests these moves.")
     raise typer.Exit(unfinished or bool(preview["blocked"]))
 
 
@@ -59,7 +63,10 @@ class _Drain:
 
     def __init__(self, client: Client, body: Json, at_once: int, as_json: bool) -> None:
         self._client, self._body, self._at_once, self._as_json = client, body, at_once, as_json
-        self._asked: set[str] = set()
+        self._claimed: set[str] = set()
+        """Never asked for again: if one comes back, the upstream service aborted its move."""
+        self._refused: set[str] = set()
+        """Asked for again once something has changed: the move before may have been in the way."""
 
     def finish(self, preview: Json, timeout: float, *, until_empty: bool) -> tuple[Json, bool]:
         """The last preview, and whether work was left undone."""
@@ -67,24 +74,26 @@ class _Drain:
         while True:
             if preview["hosts"] != before:
                 deadline, before = time.monotonic() + timeout, preview["hosts"]
+                self._refused.clear()
+            asked = self._claimed | self._refused
             steps = [[move["instance_id"] for move in step] for step in preview["steps"]]
-            # One that was refused or aborted is not asked for again.
-            new = [ids for ids in steps if self._at_once and not self._asked.issuperset(ids)]
+            new = [ids for ids in steps if self._at_once and not asked.issuperset(ids)]
             moving = sum(len(host["leaving"] + host["arriving"]) for host in preview["hosts"])
             leaving = sum(len(host["leaving"]) for host in preview["hosts"])
             if not new and not (until_empty and moving):
                 return preview, bool(steps)
-            if time.monotonic() > deadline:
-                return preview, True
             due = new[: max(0, self._at_once - leaving)]
+            if not due and time.monotonic() > deadline:
+                warn([f"No move was confirmed in {timeout:g} s; run this again to go on"])
+                return preview, True
             for ids in due:
                 self._request(ids)
             time.sleep(0 if due else _POLL_S)
             preview = self._client.call("POST", "drains", body=self._body, patience_s=600)
 
     def _request(self, ids: list[str]) -> None:
-        self._asked.update(ids)
         outcome = self._client.place({"action": "move", "instance_ids": ids})
+        (self._claimed if isinstance(outcome, Selected) else self._refused).update(ids)
         if self._as_json:
             records([outcome.model_dump(mode="json")])
         elif isinstance(outcome, Selected):
@@ -96,8 +105,7 @@ class _Drain:
 
 def _show_steps(preview: Json) -> None:
     moves = [(m["instance_id"], m["from"], m["to"]) for step in preview["steps"] for m in step]
-    if moves:
-        table(["Instance", "From", "Would go to"], moves)
+    table(["Instance", "From", "Would go to"], moves)
 
 
 def _show_status(preview: Json) -> None:
@@ -105,7 +113,7 @@ def _show_status(preview: Json) -> None:
         say(f"Blocked: {', '.join(each['instance_ids'])}: {each['message']}", "red")
         for remedy in each.get("remedies", ()):
             say(f"  Remedy: {remedy['text']}", "cyan")
-    words = {"staying": "on it", "leaving": "moving out", "arriving": "moving in"}
+    words = {"staying": "on it", "leaving": "moving out", "arriving": "moving in or resizing"}
     for host in preview["hosts"]:
         left = [
             f"{counted(len(host[key]), 'VM')} {word}" for key, word in words.items() if host[key]

@@ -13,7 +13,7 @@ _TEMPLATE = "From another scheduler"
 
 Url = Annotated[str | None, typer.Option(help="The conductor; by default SCHEDULER_URL.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print records, one to a line.")]
-Ids = Annotated[list[str], typer.Argument(metavar="INSTANCE_ID...")]
+Ids = Annotated[list[str], typer.Argument(metavar="INSTANCE_ID")]
 Timeout = Annotated[float, typer.Option(min=0, help="Seconds to wait for outcomes.")]
 
 Vcpu = Annotated[str | None, typer.Option(metavar="N", help="vCPUs.", rich_help_panel=_VM)]

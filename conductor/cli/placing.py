@@ -20,7 +20,7 @@ from scheduler_worker.contract.fields import Json
 from scheduler_worker.settings import load_settings
 
 Names = Annotated[
-    list[str] | None, typer.Argument(metavar="[INSTANCE_ID]...", help="Made up, unless given.")
+    list[str] | None, typer.Argument(metavar="INSTANCE_ID", help="Made up, unless given.")
 ]
 File = Annotated[
     Path | None,
@@ -63,7 +63,7 @@ def place(
     fields |= {"project": project, "strategy": strategy, "request_id": request_id}
     fields |= {"hold_s": hold, "wait_s": wait, "priority": priority}
     requests = _requests(fields, instance_ids, count, file, linked_clone_gb)
-    submitting.report(submitting.submit_all(o.connect(url), requests, timeout), as_json=as_json)
+    submitting.run(o.connect(url), requests, timeout, as_json=as_json)
 
 
 def plan(
@@ -103,7 +103,7 @@ def plan(
         if as_json:
             records([found])
             continue
-        decisions.show(found["outcome"], found["choices"], tense="Would place")
+        decisions.show(found["outcome"], found["choices"], verb="Would place")
         if all_hosts:
             say()
             table(["Host", "Verdict"], map(_verdict, found["hosts"]))

@@ -4,14 +4,15 @@ import json
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import typer
 
 from conductor.cli import decisions
 from conductor.cli.output import counted, progress, records, say, table, warn
-from conductor.client import Client, new_request_id
+from conductor.client import ApiError, Client, new_request_id
 from scheduler_worker.contract import Request, limits
-from scheduler_worker.contract.events import SELECTED
+from scheduler_worker.contract.events import SELECTED, WAITING
 from scheduler_worker.contract.fields import Json
 
 _AT_ONCE = 250
@@ -20,7 +21,7 @@ _SHOWN_IN_FULL = 5
 _FAILURES_SHOWN = 10
 _FINAL = ("finished", "conflict")
 _TROUBLES = {
-    "pending": "has no outcome yet; `conductor pending` says why",
+    "pending": "has no outcome yet; it stands until `conductor cancel`",
     "conflict": "was submitted before with another body",
     "full": "was not accepted: too many requests are pending",
 }
@@ -54,14 +55,15 @@ def submit_all(client: Client, requests: Sequence[Request], timeout: float) -> l
     return items
 
 
-def report(items: Sequence[Json], *, as_json: bool) -> None:
-    """Print the outcomes, and exit with 1 unless every request was placed."""
+def run(client: Client, requests: Sequence[Request], timeout: float, *, as_json: bool) -> None:
+    """Submit, print the outcomes, and exit with 1 unless every request was placed."""
+    items = submit_all(client, requests, timeout)
     events = [item["outcome"] for item in items if item["outcome"]]
     if as_json:
         records(item["outcome"] or {k: item[k] for k in ("request_id", "state")} for item in items)
     elif len(items) <= _SHOWN_IN_FULL:
-        for event in events:
-            decisions.show(event)
+        for request, item in zip(requests, items, strict=True):
+            _show(client, request, item)
     else:
         _summary(events)
     unfinished = [item for item in items if not item["outcome"]]
@@ -72,11 +74,26 @@ def report(items: Sequence[Json], *, as_json: bool) -> None:
         raise typer.Exit(1)
 
 
+def _show(client: Client, request: Request, item: Json) -> None:
+    if event := item["outcome"]:
+        decisions.show(event, verb=decisions.verb_for(request.action))
+        if event["type"] == SELECTED and request.action in ("move", "resize"):
+            say(f"Confirm or abort with --claim {item['request_id']}")
+        elif event["type"] == SELECTED and request.hold_s:
+            say(f"Confirm within {request.hold_s:g} s with --claim {item['request_id']}")
+    elif item["state"] == "pending":
+        with suppress(ApiError):  # no worker has looked at it yet
+            event = client.explain(item["request_id"])[-1]["outcome"]
+            if event["type"] == WAITING:
+                decisions.show(event)
+
+
 def _summary(events: Sequence[Json]) -> None:
     selections = [each for event in events for each in event.get("selections", ())]
     hosts = counted(len({each["host"] for each in selections}), "host")
     failures = [event for event in events if event["type"] != SELECTED]
-    say(f"Placed {counted(len(selections), 'VM')} on {hosts}", "green")
+    if selections:
+        say(f"Placed {counted(len(selections), 'VM')} on {hosts}", "green")
     if failures:
         reasons = Counter(event["reason"] for event in failures).most_common()
         counts = ", ".join(f"{count:,} {reason}" for reason, count in reasons)

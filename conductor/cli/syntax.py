@@ -20,6 +20,8 @@ M = TypeVar("M", bound=BaseModel)
 _NUMBER = r"\d+(?:\.\d+)?"
 _SIZE = re.compile(rf"({_NUMBER})\s*(?:([MGT])(?:i?B|i)?)?", re.IGNORECASE | re.ASCII)
 _POWERS = {"M": 0, "G": 1, "T": 2}
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_OPS = " ".join(get_args(Op))
 _WORDS = "|".join(op for op in get_args(Op) if op[0].isalpha())
 _TEST = re.compile(
     rf"(?P<attribute>[^\s=!<>]+)(?:\s*(?P<sign>[!<>=]=|[<>=])|\s+(?P<word>{_WORDS})\b)(?P<value>.*)"
@@ -93,20 +95,23 @@ def constraint(text: str) -> Json:
     if match is None:
         if text.startswith("not "):
             return {"not": constraint(text.removeprefix("not "))}
-        raise UsageError(
-            f"The rule {text!r} must be ATTRIBUTE OP VALUE, with OP one of {' '.join(get_args(Op))}"
-        )
+        raise UsageError(f"The rule {text!r} must be ATTRIBUTE OP VALUE, with OP one of {_OPS}")
     op, value = (match["sign"] or match["word"]).replace("==", "="), match["value"].strip()
     test: Json = {"attribute": match["attribute"], "op": op}
     if op in ("glob", "regex", "version"):
         return test | {"value": _scalar(value) if value.startswith('"') else value}
-    if re.search(r"\s(and|or|&&?|\|\|?)\s", value) and not value.startswith(('"', "[")):
+    bare = re.sub(rf"{_QUOTED}|'[^']*'", "_", value)
+    if bare.startswith(tuple("=<>~")):
+        raise UsageError(
+            f"The rule {text!r} has an unknown operator: use one of {_OPS}, or quote the value"
+        )
+    if re.search(r"\s(and|or|&&?|\|\|?)\s", bare, re.IGNORECASE):
         raise UsageError(
             f"The rule {text!r} joins tests: repeat the option for `and`, use `in` or JSON for "
             "`or`, or put the value in double quotes"
         )
     if op in ("in", "not_in", "contains"):
-        items = re.findall(r'\s*"(?:[^"\\]|\\.)*"|[^,]+', value.removeprefix("[").removesuffix("]"))
+        items = re.findall(rf"\s*{_QUOTED}|[^,]+", value.removeprefix("[").removesuffix("]"))
         return test | {"value": [_scalar(item.strip()) for item in items] or None}
     return test | ({"value": _scalar(value)} if value else {})
 

@@ -18,7 +18,7 @@ _VERDICTS = {"created": "new", "changed": "changed", "unchanged": "unchanged", "
 
 
 def import_(
-    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE...")] = None,
+    files: Annotated[list[Path] | None, typer.Argument(metavar="FILE")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check, and change nothing.")] = False,
     linked_clone_gb: o.LinkedClone = None,
     placement_url: Annotated[
@@ -93,5 +93,7 @@ def _counts(noun: str, verdicts: Counter[str]) -> str:
     whole = counted(verdicts.total(), noun)
     if verdicts["created"] == verdicts.total():
         return whole
+    if verdicts["unchanged"] == verdicts.total():
+        return f"{whole} (unchanged)"
     detail = (f"{verdicts[key]:,} {word}" for key, word in _VERDICTS.items() if verdicts[key])
     return f"{whole} ({', '.join(detail)})"
