@@ -8,10 +8,11 @@ needs='redis-server,valkey-server redis-server redis'
 if [ "${1:?demo or test}" = test ]; then
   needs="$needs
 rabbitmq-server rabbitmq-server rabbitmq
-promtool prometheus prometheus
+prometheus prometheus prometheus
 openssl openssl openssl
 amtool prometheus-alertmanager -
-chromium,google-chrome chromium -"
+systemd-analyze systemd -
+chromium,chromium-browser,google-chrome chromium -"
 fi
 
 PATH="$PATH:/usr/sbin:/usr/local/sbin:/opt/homebrew/sbin"

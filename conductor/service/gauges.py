@@ -1,6 +1,7 @@
-"""The cell's state as Prometheus gauges, read at each scrape."""
+"""The cell's state as Prometheus gauges, read at each scrape. Every conductor exports the same."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 from prometheus_client.core import GaugeMetricFamily
@@ -12,6 +13,7 @@ from conductor.service.surveys import DRIFT, UNABSORBABLE
 from scheduler_worker.contract.fields import USUAL_RESOURCES
 from scheduler_worker.engine.fleet import Fleet
 from scheduler_worker.ledger import LedgerUnavailableError, presence
+from scheduler_worker.ledger.server import check_ready
 
 _MOST_RESOURCES = 32
 
@@ -20,41 +22,46 @@ class CellGauges(Collector):
     def __init__(self, cell: Cell, sender: Sender) -> None:
         self._cell, self._sender = cell, sender
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        yield _gauge("broker_up", "Whether the broker answers", self._sender.broker_is_up)
-        try:
-            cell = presence.gauges(self._cell.ledger)
+    def collect(self) -> list[GaugeMetricFamily]:
+        """What cannot be read is left out, since zero would be a claim."""
+        gauges = [_gauge("broker_up", "Whether the broker answers", self._sender.broker_is_up)]
+        writable = False
+        with suppress(LedgerUnavailableError):
+            gauges += _work(presence.gauges(self._cell.ledger))
+            # A Redis that is full, or short of replicas, answers reads and places nothing.
+            with suppress(LedgerUnavailableError):
+                check_ready(self._cell.ledger)
+                writable = True
             with self._cell.world() as world:
-                fleet = list(_fleet(world.fleet))
-        except LedgerUnavailableError:
-            # The other gauges are left out: zero would be a claim.
-            yield _gauge("ledger_up", "Whether the ledger answers", 0)
-            return
-        yield _gauge("ledger_up", "Whether the ledger answers", 1)
-        yield _gauge("pending_requests", "Requests without an outcome", cell.pending)
-        yield _gauge("waiting_requests", "Those of them that wait for room", cell.waiting)
-        yield _gauge("oldest_pending_seconds", "Age of the oldest request", cell.oldest_pending_s)
-        yield _gauge(
-            "oldest_queued_seconds", "Longest wait for a worker, now", cell.oldest_queued_s
-        )
-        yield _gauge(
-            "oldest_unpublished_seconds", "Age of the outbox's oldest", cell.oldest_unpublished_s
-        )
-        yield _gauge("workers", "Workers heard from lately", cell.workers)
-        yield _gauge("audit_drift", "Drift left by the last audit", cell.findings.get(DRIFT, 0))
-        yield _gauge(
-            "unabsorbable_hosts",
-            "Hosts whose VMs would not all fit elsewhere, at the last survey",
-            cell.findings.get(UNABSORBABLE, 0),
-        )
-        yield from fleet
+                gauges += [*_hosts(world.fleet), *_amounts(world.fleet)]
+        return [*gauges, _gauge("ledger_up", "Whether the ledger takes writes", writable)]
 
 
 def _gauge(name: str, help_text: str, value: float) -> GaugeMetricFamily:
     return GaugeMetricFamily(f"scheduler_{name}", help_text, float(value))
 
 
-def _fleet(fleet: Fleet) -> Iterator[GaugeMetricFamily]:
+def _work(cell: presence.Gauges) -> Iterator[GaugeMetricFamily]:
+    yield _gauge("pending_requests", "Requests without an outcome", cell.pending)
+    yield _gauge("waiting_requests", "Pending requests that wait for room", cell.waiting)
+    yield _gauge(
+        "queued_requests", "Pending requests that wait for a worker", cell.pending - cell.waiting
+    )
+    yield _gauge("oldest_pending_seconds", "Age of the oldest request", cell.oldest_pending_s)
+    yield _gauge("oldest_queued_seconds", "Longest wait for a worker, now", cell.oldest_queued_s)
+    yield _gauge(
+        "oldest_unpublished_seconds", "Age of the outbox's oldest event", cell.oldest_unpublished_s
+    )
+    yield _gauge("workers", "Workers heard from lately", cell.workers)
+    yield _gauge("audit_drift", "Drift left by the last audit", cell.findings.get(DRIFT, 0))
+    yield _gauge(
+        "unabsorbable_hosts",
+        "Hosts whose VMs would not all fit elsewhere, at the last survey",
+        cell.findings.get(UNABSORBABLE, 0),
+    )
+
+
+def _hosts(fleet: Fleet) -> Iterator[GaugeMetricFamily]:
     ready, cordoned = np.count_nonzero(fleet.ready), np.count_nonzero(fleet.hosts.cordoned)
     stale = len(fleet.hosts) - ready - cordoned
     hosts = GaugeMetricFamily("scheduler_hosts", "Hosts by state", labels=["state"])
@@ -64,12 +71,14 @@ def _fleet(fleet: Fleet) -> Iterator[GaugeMetricFamily]:
     penalised = 0 if fleet.penalised is None else int(np.count_nonzero(fleet.penalised))
     yield _gauge("penalised_hosts", "Hosts that rank last for failing boots", penalised)
 
+
+def _amounts(fleet: Fleet) -> Iterator[GaugeMetricFamily]:
     capacity, used, free = (
         GaugeMetricFamily(f"scheduler_fleet_{name}", help_text, labels=["owner", "resource"])
         for name, help_text in (
             ("capacity", "Capacity of all hosts, or all pools"),
-            ("used", "What is allocated of it"),
-            ("free", "What is unallocated on those that are ready"),
+            ("used", "What is allocated on them"),
+            ("free", "What is unallocated on those that are ready, if any enforces a limit"),
         )
     )
     for kind, owners, usable in (("host", fleet.hosts, fleet.ready), ("pool", fleet.pools, True)):
@@ -79,5 +88,6 @@ def _fleet(fleet: Fleet) -> Iterator[GaugeMetricFamily]:
             column, labels = owners.columns[resource], [kind, resource]
             capacity.add_metric(labels, column.capacity.sum(dtype=float) / 1000)
             used.add_metric(labels, (column.capacity - column.free).sum(dtype=float) / 1000)
-            free.add_metric(labels, (column.free.clip(0) * usable).sum(dtype=float) / 1000)
+            if (column.floor == 0).any():  # else it cannot run out
+                free.add_metric(labels, (column.free.clip(0) * usable).sum(dtype=float) / 1000)
     yield from (capacity, used, free)

@@ -86,7 +86,12 @@ def _domains(world: World, scope: str) -> dict[str, set[str]]:
 
 
 def _first_stranded(hosts: set[str], residents: list[str], world: World) -> Json | None:
-    with closing(evacuate(hosts, residents, world, together=False)) as steps:
+    with world.trial(), closing(evacuate(hosts, residents, world, together=False)) as steps:
+        for name in residents:
+            # A move or resize that ends among the lost hosts saves nothing.
+            allocation = world.instances[name].copy()
+            if (target := allocation.pop("target", None)) and target["host"] in hosts:
+                world.set(name, allocation)
         for step in steps:
             if step.refusal:
                 return {"stranded": step.instance_ids, "message": step.refusal["message"]}

@@ -1,0 +1,78 @@
+rule_files: [../alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: Stale hosts warn and are counted once; cordoned ones do not
+    interval: 1m
+    input_series:
+      - series: scheduler_hosts{cell="a", instance="c1", state="stale"}
+        values: 0x10 3x10
+      - series: scheduler_hosts{cell="a", instance="c2", state="stale"}
+        values: 0x10 3x10
+      - series: scheduler_hosts{cell="a", instance="c1", state="cordoned"}
+        values: 9x20
+    alert_rule_test:
+      - {alertname: SchedulerHostsStale, eval_time: 12m, exp_alerts: []}
+      - alertname: SchedulerHostsStale
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {cell: a, severity: warning}
+            exp_annotations:
+              summary: "Hosts that have stopped reporting: 3"
+              runbook: docs/runbook.md#schedulerhostsstale
+
+  - name: Low headroom warns of the resource that is short
+    interval: 1m
+    input_series:
+      - series: scheduler_fleet_capacity{cell="a", owner="host", resource="vcpu"}
+        values: 1000x40
+      - series: scheduler_fleet_free{cell="a", owner="host", resource="vcpu"}
+        values: 150x20 50x20
+      - series: scheduler_fleet_capacity{cell="a", owner="host", resource="gpu"}
+        values: 0x40
+      - series: scheduler_fleet_free{cell="a", owner="host", resource="gpu"}
+        values: 0x40
+    alert_rule_test:
+      - {alertname: SchedulerHeadroomLow, eval_time: 30m, exp_alerts: []}
+      - alertname: SchedulerHeadroomLow
+        eval_time: 37m
+        exp_alerts:
+          - exp_labels: {cell: a, owner: host, resource: vcpu, severity: warning}
+            exp_annotations:
+              summary: Only 5% of vcpu is free on hosts
+              runbook: docs/runbook.md#schedulerheadroomlow
+
+  - name: A host that the rest could not stand in for warns
+    interval: 1m
+    input_series:
+      - series: scheduler_unabsorbable_hosts{cell="a", instance="c1"}
+        values: 0x40 2x40
+      - series: scheduler_unabsorbable_hosts{cell="a", instance="c2"}
+        values: 0x40 2x40
+    alert_rule_test:
+      - {alertname: SchedulerHostLossNotAbsorbable, eval_time: 1h, exp_alerts: []}
+      - alertname: SchedulerHostLossNotAbsorbable
+        eval_time: 72m
+        exp_alerts:
+          - exp_labels: {cell: a, severity: warning}
+            exp_annotations:
+              summary: "Hosts whose VMs would not all fit elsewhere: 2"
+              runbook: docs/runbook.md#schedulerhostlossnotabsorbable
+
+  - name: Drift warns only if the next audit finds drift too
+    interval: 1m
+    input_series:
+      - series: scheduler_audit_drift{cell="a", instance="c1"}
+        values: 1x9 0x19 4x20
+      - series: scheduler_audit_drift{cell="a", instance="c2"}
+        values: 1x9 0x19 4x20
+    alert_rule_test:
+      - {alertname: SchedulerDrift, eval_time: 9m, exp_alerts: []}
+      - {alertname: SchedulerDrift, eval_time: 29m, exp_alerts: []}
+      - alertname: SchedulerDrift
+        eval_time: 46m
+        exp_alerts:
+          - exp_labels: {cell: a, severity: warning}
+            exp_annotations:
+              summary: "Places where the audit found drift: 4"
+              runbook: docs/runbook.md#schedulerdrift
