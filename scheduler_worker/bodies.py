@@ -25,9 +25,11 @@ def distinct(pairs: Pairs) -> Json:
 def parse_json(body: bytes, make_map: Callable[[Pairs], Any] = distinct) -> Any:
     """Raises ValueError. NaN passes, so that the record's own check can name the field."""
     try:
-        text = body.decode(json.detect_encoding(body))
+        text = body.decode("utf-8-sig")
         # This parser refuses lone surrogates and endless nesting; the other shows repeated keys.
         from_json(text, cache_strings=False)
+    except UnicodeDecodeError:
+        raise ValueError("The body is not JSON: it must be in UTF-8") from None
     except ValueError as error:
         cause = str(error).replace("recursion limit exceeded", "it is nested too deeply")
         raise ValueError(f"The body is not JSON: {cause}") from None

@@ -26,7 +26,7 @@ def warnings_for(demand: Demand, fleet: Fleet) -> list[str]:
                 break
         return list(found)
 
-    key = ("warnings", demand.key, fingerprint(demand.preferences))
+    key = ("warnings", *demand.resources, demand.rules_key, fingerprint(demand.preferences))
     return fleet.by_definition.get(key, build)
 
 

@@ -12,14 +12,13 @@ from scheduler_worker.engine.demand import Demand
 from scheduler_worker.engine.owners import Owners
 from scheduler_worker.engine.world import World
 
-_ZERO, _ONE = np.float32(0), np.float32(1)
+_ONE = np.float32(1)
 
 
 def strategy(demand: Demand, world: World, fits: Mask) -> Scores:
     hosts, memo, needs = world.fleet.hosts, world.fleet.by_usage, demand.resources
     shares = memo.get(("free", *needs), lambda: _Shares(hosts, list(needs)))
-    left = shares.free() - memo.get(demand.shape, lambda: shares.taken_by(needs))
-    np.maximum(left, _ZERO, out=left)
+    left = shares.left_after(memo.get(demand.shape, lambda: shares.taken_by(needs)))
     if demand.strategy == "pack":
         np.subtract(_ONE, left, out=left)
     return left
@@ -35,9 +34,11 @@ class _Shares:
             for name, column in columns.items()
         ]
         """For each resource, what is free and what one thousandth of it adds to the mean."""
-        self.nbytes = len(hosts) * (4 + 8 * len(columns))
+        self.nbytes = len(hosts) * (8 + 8 * len(columns))
         self._changes = hosts.changes
         self._free = self._compute()
+        # NumPy takes the maximum of two arrays four times as fast as that of an array and a number.
+        self._zeros = np.zeros(len(hosts), np.float32)
 
     def taken_by(self, needs: dict[str, int]) -> Scores:
         taken = np.zeros(len(self._hosts))
@@ -45,7 +46,12 @@ class _Shares:
             taken += needs[name] * weight
         return taken.astype(np.float32)
 
-    def free(self) -> Scores:
+    def left_after(self, taken: Scores) -> Scores:
+        self._catch_up()
+        left: Scores = self._free - taken
+        return np.maximum(left, self._zeros, out=left)
+
+    def _catch_up(self) -> None:
         rows = self._hosts.changed_since(self._changes)
         self._changes = self._hosts.changes
         if rows is None:
@@ -56,7 +62,6 @@ class _Shares:
             for _, free, weight in self._terms:
                 share += max(free.item(row), 0) * weight.item(row)
             self._free[row] = share
-        return self._free
 
     def _compute(self) -> Scores:
         share = np.zeros(len(self._hosts))
