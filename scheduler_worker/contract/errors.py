@@ -3,9 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from scheduler_worker.contract.fields import NAME_PATTERN
+from scheduler_worker.contract.fields import LINE_PATTERN, NAME_PATTERN
 
 _MOST_SHOWN = 5
+_PATTERNS = {
+    NAME_PATTERN: "must have no control character or slash",
+    LINE_PATTERN: "must have no control character",
+}
 
 
 def describe(errors: Iterable[Mapping[str, Any]]) -> str:
@@ -37,8 +41,7 @@ def _complaint(error: Mapping[str, Any]) -> str:
             return "must be an object of named fields"
         case "recursion_loop":
             return "is nested too deeply"
-        case "string_pattern_mismatch":
-            slash = " or slash" if error["ctx"]["pattern"] == NAME_PATTERN else ""
-            return f"must have no control character{slash}"
+        case "string_pattern_mismatch" if error["ctx"]["pattern"] in _PATTERNS:
+            return _PATTERNS[error["ctx"]["pattern"]]
         case _:
             return str(error["msg"]).removeprefix("Value error, ")
