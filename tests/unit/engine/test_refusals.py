@@ -1,0 +1,98 @@
+"""What a refusal says, in the words that people read."""
+
+import pytest
+
+KVM = {"attribute": "hypervisor", "op": "=", "value": "kvm"}
+APART = {"name": "db", "policy": "anti-affinity"}
+
+
+def remedies(outcome):
+    return [each["text"] for each in outcome["remedies"]]
+
+
+def using(host, vcpu):
+    return {"host": host, "resources": {"vcpu": vcpu}}
+
+
+def test_lack_of_room_lists_those_that_lack_least_and_what_would_fit(make_world, plan):
+    hosts = {name: {"attributes": {"hypervisor": "kvm"}} for name in "abcd"} | {"xen": {}}
+    vms = {"1": using("a", 7), "2": using("b", 5), "3": using("c", 6), "4": using("d", 8)}
+    outcome = plan(make_world(hosts, vms), resources={"vcpu": 4}, constraints=[KVM])
+    assert outcome["summary"] == "No suitable host has enough vcpu free"
+    assert outcome["message"] == (
+        "Not enough vcpu: needs 4; closest are b (3 free), c (2 free), a (1 free); "
+        "6 vcpu are free in all, but at most 3 on one host"
+    )
+    assert remedies(outcome) == ["fits with vcpu 3", "fits without `hypervisor = kvm`"]
+
+
+def test_overcommit_admits_no_vm_larger_than_its_host(make_world, plan):
+    world = make_world({"a": {"inventory": {"vcpu": {"total": 8, "ratio": 4}}}})
+    outcome = plan(world, resources={"vcpu": 9})
+    assert (outcome["reason"], outcome["retryable"]) == ("never_fits", False)
+    assert outcome["message"] == (
+        "Not enough vcpu on any host, even if empty: needs 9; "
+        "closest is a (8 free, at most 8 for one VM)"
+    )
+
+
+def test_a_failed_constraint_shows_what_the_hosts_have(make_world, plan):
+    world = make_world({"a": {"attributes": {"hypervisor": "xen"}}, "b": {}})
+    assert plan(world, constraints=[KVM])["message"] == (
+        "No host gets past `hypervisor = kvm`; "
+        "closest are a (has hypervisor xen), b (has no hypervisor)"
+    )
+
+
+def test_a_cordoned_host_that_would_do_is_the_remedy(make_world, plan):
+    world = make_world({"full": {}, "idle": {}}, {"1": using("full", 8)}, cordons={"idle": ""})
+    outcome = plan(world)
+    assert outcome["reason"] == "no_capacity"
+    assert outcome["remedies"] == [
+        {"text": "fits if idle is uncordoned", "change": {"uncordon": "idle"}}
+    ]
+
+
+def test_a_group_refusal_names_the_member_in_the_way(make_world, plan):
+    outcome = plan(
+        make_world({"a": {}}, {"db-1": {"host": "a", "groups": [APART]}}), groups=[APART]
+    )
+    assert outcome["message"] == (
+        "The group rule `anti-affinity db` forbids every host that has room; "
+        "closest is a (blocked by db-1)"
+    )
+    assert remedies(outcome) == ["fits without `anti-affinity db`"]
+
+
+def test_several_instances_are_told_how_many_fit(make_world, plan):
+    outcome = plan(make_world({"a": {}, "b": {}}), instance_ids=["x", "y", "z"], groups=[APART])
+    assert outcome["summary"].startswith("Only 2 of 3 instances fit. ")
+    assert remedies(outcome) == ["fits with 2 of the instances", "fits without `anti-affinity db`"]
+
+
+@pytest.mark.parametrize(("used", "advice"), [(3, ["fits with a quota of vcpu 5"]), (7, [])])
+def test_a_larger_quota_is_advised_only_if_a_host_has_room(make_world, plan, used, advice):
+    quotas = {"default": {"limits": {"vcpu": 4}}}
+    outcome = plan(
+        make_world({"a": {}}, {"1": using("a", used)}, quotas=quotas), resources={"vcpu": 2}
+    )
+    assert outcome["summary"] == (
+        f"Project default is at its quota: vcpu needs 2 more, with {used} of 4 used"
+    )
+    assert remedies(outcome) == advice
+
+
+def test_no_remedy_is_given_when_one_change_is_not_enough(make_world, plan):
+    world = make_world({"a": {}}, cordons={"a": ""})
+    assert remedies(plan(world, resources={"vcpu": 9}, constraints=[KVM])) == []
+
+
+def test_a_search_that_reaches_its_bound_does_not_claim_that_nothing_fits(make_world, plan):
+    # There are 16 racks and 16 feeds, yet no 15 hosts differ in both.
+    pairs = [(f"r{i}", f"f{j}") for i in range(12) for j in range(12)]
+    pairs += [("wide", f"g{n}") for n in range(3)] + [(f"s{n}", "long") for n in range(3)]
+    hosts = {f"{r}-{f}": {"attributes": {"rack": r, "feed": f}} for r, f in pairs}
+    groups = [APART | {"name": scope, "scope": scope} for scope in ("rack", "feed")]
+    outcome = plan(make_world(hosts), instance_ids=[f"vm{n}" for n in range(15)], groups=groups)
+    assert (outcome["reason"], outcome["retryable"]) == ("search_exhausted", True)
+    assert "fits with 14 of the instances" in remedies(outcome)
