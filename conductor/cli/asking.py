@@ -15,7 +15,7 @@ _AT_RISK_SHOWN = 5
 
 
 def explain(
-    name: Annotated[str, typer.Argument(metavar="ID", help="An instance ID or a request ID.")],
+    name: Annotated[str, o.named("ID", help="An instance ID or a request ID.")],
     url: o.Url = None,
     as_json: o.AsJson = False,
 ) -> None:
@@ -56,6 +56,8 @@ def capacity(
         raise UsageError("Say what the VM needs: --vcpu, --memory, ...")
     client = o.connect(url)
     answer = client.capacity(syntax.checked(Spec, fields), by) if fields["resources"] else {}
+    if answer.get("by") and all(each["value"] is None for each in answer["by"]):
+        raise ApiError(404, f"No host has the attribute {by}")
     if answer and not as_json:
         _show_count(answer, by)
     losses = _losses(client, loss_of) if loss else []
@@ -108,10 +110,9 @@ def _show_pending(item: Json) -> None:
 
 
 def _show_count(answer: Json, by: str | None) -> None:
-    limit = (
-        f"; limited by {answer['limited_by']}" if answer["limited_by"] else "; nothing limits it"
-    )
-    say(f"{_fits(answer)} more fit{limit}", "bold")
+    cause = answer["limited_by"]
+    words = {None: "nothing limits it", "no hosts": "there are no hosts yet"}
+    say(f"{_fits(answer)} more fit; {words.get(cause, f'limited by {cause}')}", "bold")
     if by:
         rows = [
             (each["value"] or "(none)", _fits(each), each["limited_by"]) for each in answer["by"]

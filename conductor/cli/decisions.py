@@ -34,7 +34,8 @@ def show_explanation(explanation: Json) -> None:
     say(f"{event['time']}  {event.get('request_id') or ''}".rstrip(), "bold")
     if request:
         size = f" with {amounts(request['resources'])}" if "resources" in request else ""
-        say(f"Project {event['project']} asked to {request.get('action', 'place')}{size}")
+        what = f"{request.get('action', 'place')} {', '.join(map(str, event['instance_ids']))}"
+        say(f"Project {event['project']} asked to {what}{size}")
     show(event, explanation["choices"], verb=verb_for(request.get("action")))
 
 
@@ -57,9 +58,9 @@ def _choice(choice: Json) -> None:
     if choice["constraints"]:
         rows = [(each["rule"], _values(each["values"])) for each in choice["constraints"]]
         _section(["Constraint", "The host has"], rows)
-    weighers = list(choice["best"][0]["scores"])
+    fitting, weighers = choice["hosts_fitting"], list(choice["best"][0]["scores"])
     _section(
-        [f"Best of {choice['hosts_fitting']:,} that fit", *weighers],
+        [f"Best of {fitting:,} that fit" if fitting > 1 else "The one that fits", *weighers],
         [
             (each["host"], *(f"{each['scores'][w]:.3f}" for w in weighers))
             for each in choice["best"]

@@ -7,16 +7,17 @@ import typer
 
 from conductor.cli import options as o
 from conductor.cli import syntax
-from conductor.cli.output import UsageError, records, say, table
+from conductor.cli.output import UsageError, records, say, table, warn
+from conductor.client import ApiError, Client
 from scheduler_worker.contract.constraints import spell
-from scheduler_worker.contract.fields import USUAL_RESOURCES, Json
+from scheduler_worker.contract.fields import INSTANCES, USUAL_RESOURCES, Json
 
-Hosts = Annotated[list[str], typer.Argument(metavar="HOST")]
+Hosts = Annotated[list[str], o.named("HOST")]
 _MOST_COLUMNS = 6
 
 
 def hosts(
-    names: Annotated[list[str] | None, typer.Argument(metavar="HOST")] = None,
+    names: Annotated[list[str] | None, o.named("HOST")] = None,
     url: o.Url = None,
     as_json: o.AsJson = False,
 ) -> None:
@@ -49,23 +50,23 @@ def pools(url: o.Url = None, as_json: o.AsJson = False) -> None:
 
 
 def quota(
-    project: Annotated[str | None, typer.Argument(help="All, unless given.")] = None,
+    project: Annotated[str | None, o.named("PROJECT", help="All, unless given.")] = None,
     limits: Annotated[
         list[str] | None,
-        typer.Argument(metavar="NAME=N", help="Its new limits: vcpu=100 instances=20."),
+        typer.Argument(metavar="NAME=N", help="Limits to set: vcpu=100 instances=20; vcpu=none."),
     ] = None,
     delete: Annotated[bool, typer.Option("--delete", help="Lift all its limits.")] = False,
     url: o.Url = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Show or set projects' quotas."""
+    """Show projects' quotas, or change some of one project's limits."""
     client = o.connect(url)
     if delete and (project is None or limits):
         raise UsageError("--delete takes a project and no limits")
     if project is None:
         found = list(client.items("quotas"))
     elif limits:
-        found = [client.put_quota(project, syntax.amounts(limits)).model_dump()]
+        found = [_set_limits(client, project, limits)]
     elif delete:
         client.call("DELETE", "quotas", project)
         found = list(client.items("quotas"))
@@ -86,13 +87,34 @@ def cordon(
 ) -> None:
     """Keep new VMs off hosts. Those already there stay."""
     client = o.connect(url)
+    _check_known(client, names)
     _show_states([client.cordon(name, reason).model_dump(mode="json") for name in names], as_json)
 
 
 def uncordon(names: Hosts, url: o.Url = None, as_json: o.AsJson = False) -> None:
     """Let hosts take VMs again."""
     client = o.connect(url)
+    _check_known(client, names)
     _show_states([client.uncordon(name).model_dump(mode="json") for name in names], as_json)
+
+
+def _set_limits(client: Client, project: str, pairs: list[str]) -> Json:
+    lifted = {pair.removesuffix("=none") for pair in pairs if pair.endswith("=none")}
+    given = syntax.amounts([pair for pair in pairs if not pair.endswith("=none")])
+    old = next((q["limits"] for q in client.items("quotas") if q["project"] == project), {})
+    if unknown := sorted(lifted - old.keys()):
+        raise ApiError(404, f"Project {project} has no limit on {unknown[0]}")
+    kept = {resource: most for resource, most in old.items() if resource not in lifted}
+    # A limit on a misspelt resource limits nothing, and a count says which names are unknown.
+    if resources := dict.fromkeys(given.keys() - {INSTANCES}, 1):
+        warn(client.capacity({"resources": resources})["warnings"])
+    return client.put_quota(project, kept | given).model_dump()
+
+
+def _check_known(client: Client, names: list[str]) -> None:
+    """So that one misspelt name changes no host."""
+    for name in names:
+        client.host(name)
 
 
 def _show_details(host: Json, shown: list[str]) -> None:

@@ -6,23 +6,27 @@ import typer
 
 from conductor.cli import decisions, submitting, syntax
 from conductor.cli import options as o
-from conductor.cli.output import amounts, records, say, table
+from conductor.cli.output import UsageError, amounts, records, say, table
 from scheduler_worker.contract import Request
 from scheduler_worker.contract.fields import Json
 
-Id = Annotated[str, typer.Argument(metavar="INSTANCE_ID")]
+Id = Annotated[str, o.named("INSTANCE_ID")]
 Claim = Annotated[str, typer.Option(help="The ID of the request that made the claim.")]
 OnlyClaim = Annotated[str | None, typer.Option(help="Only if this request made its claim.")]
 
 
 def instances(
-    ids: Annotated[list[str] | None, typer.Argument(metavar="INSTANCE_ID")] = None,
+    ids: Annotated[list[str] | None, o.named("INSTANCE_ID")] = None,
     host: Annotated[str | None, typer.Option(help="Only those on, or moving to, this.")] = None,
     url: o.Url = None,
     as_json: o.AsJson = False,
 ) -> None:
     """List VMs, with their hosts and states."""
     client = o.connect(url)
+    if ids and host:
+        raise UsageError("Give instance IDs or --host, not both")
+    if host:
+        client.host(host)  # or a misspelt host would pass for an empty one
     found = (client.call("GET", "instances", name) for name in ids) if ids else None
     by_id = {each["instance_id"]: each for each in found or client.items("instances", host=host)}
     _show([by_id[name] for name in sorted(by_id)], as_json)
@@ -65,6 +69,8 @@ def resize(
 ) -> None:
     """Claim new amounts for VMs, on any host. They hold both until `confirm` or `abort`."""
     fields = syntax.spec(syntax.resources(vcpu, memory, disk, resource), require)
+    if not fields["resources"]:
+        raise UsageError("Say what changes: --vcpu, --memory, ...")
     _submit(
         fields | {"action": "resize", "instance_ids": ids, "wait_s": wait}, timeout, url, as_json
     )
@@ -83,7 +89,9 @@ def retry(
     _submit(fields, timeout, url, as_json)
 
 
-def cancel(request_id: str, url: o.Url = None, as_json: o.AsJson = False) -> None:
+def cancel(
+    request_id: Annotated[str, o.named("REQUEST_ID")], url: o.Url = None, as_json: o.AsJson = False
+) -> None:
     """Cancel a request. Exits with 1 if it already had another outcome."""
     event = o.connect(url).call("DELETE", "placements", request_id)
     cancelled = event.get("reason") == "cancelled"

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from conductor.cli import options as o
-from conductor.cli.output import counted, progress, records, say, table, warn
+from conductor.cli.output import UsageError, counted, progress, records, say, table, warn
 from conductor.client import Client
 from scheduler_worker.contract import Selected
 from scheduler_worker.contract.fields import Json
@@ -18,7 +18,7 @@ _MOST_REPAIRS = 5000
 
 
 def drain(
-    hosts: Annotated[list[str], typer.Argument(metavar="HOST")],
+    hosts: Annotated[list[str], o.named("HOST")],
     apply: Annotated[bool, typer.Option("--apply", help="Request the moves.")] = False,
     at_once: Annotated[int, typer.Option(min=1, help="The most moves under way.")] = 4,
     wait: Annotated[bool, typer.Option("--wait", help="Stay until the hosts are empty.")] = False,
@@ -37,7 +37,7 @@ def drain(
     VM and confirms.
     """
     if dry_run and apply:
-        raise typer.BadParameter("--dry-run and --apply exclude each other")
+        raise UsageError("--dry-run and --apply exclude each other")
     client = o.connect(url)
     body = {"hosts": hosts, "cordon": not dry_run, "reason": reason, "whole_groups": whole_groups}
     preview = client.call("POST", "drains", body=body, patience_s=600)
@@ -137,6 +137,8 @@ def audit(
 
     Exits with 1 on drift.
     """
+    if yes and not repair:
+        raise UsageError("--yes goes with --repair")
     client = o.connect(url)
     with progress("Auditing"):
         report = client.call("GET", "audit", grace_s=grace, patience_s=3600)

@@ -1,19 +1,39 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
+from pydantic import TypeAdapter, ValidationError
 
+from conductor.cli.output import UsageError
 from conductor.client import Client
+from scheduler_worker.contract.errors import describe
+from scheduler_worker.contract.fields import Name
 
 _RETRY_S = 3
 _VM = "The VM"
 _TEMPLATE = "From another scheduler"
+_NAME: TypeAdapter[str] = TypeAdapter(Name)
+
+
+def named(metavar: str, help: str | None = None) -> Any:
+    """An argument of one or more names. A bad one would go into a URL, and miss every route."""
+    return typer.Argument(metavar=metavar, help=help, callback=_check_names)
+
+
+def _check_names(given: Any) -> Any:
+    for name in [given] if isinstance(given, str) else given or ():
+        try:
+            _NAME.validate_python(name)
+        except ValidationError as error:
+            raise UsageError(f"{name!r:.80} is no name or ID: {describe(error.errors())}") from None
+    return given
+
 
 Url = Annotated[str | None, typer.Option(help="The conductor; by default SCHEDULER_URL.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print records, one to a line.")]
-Ids = Annotated[list[str], typer.Argument(metavar="INSTANCE_ID")]
+Ids = Annotated[list[str], named("INSTANCE_ID")]
 Timeout = Annotated[float, typer.Option(min=0, help="Seconds to wait for outcomes.")]
 
 Vcpu = Annotated[str | None, typer.Option(metavar="N", help="vCPUs.", rich_help_panel=_VM)]

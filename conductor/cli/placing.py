@@ -11,7 +11,7 @@ import typer
 from conductor.cli import decisions, submitting, syntax
 from conductor.cli import options as o
 from conductor.cli.output import UsageError, records, say, table, warn
-from conductor.importers import read_fleet, read_requests
+from conductor.importers import BadInput, read_fleet, read_requests
 from conductor.service import planning
 from conductor.service.importing import world_of
 from scheduler_worker.contract import Request, limits
@@ -129,6 +129,8 @@ def _requests(
         raise UsageError("With --file, the file gives the IDs")
     requests, warnings = read_requests(file, linked_clone_gb=clone_gb)
     warn(warnings)
+    if not requests:
+        raise BadInput(f"{file}: holds no request")
     given = {name: value for name, value in fields.items() if value not in (None, [], {})}
     return [_amended(request, given) for request in requests] if given else requests
 

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import sys
 import time
 from pathlib import Path
 from typing import Annotated
@@ -55,14 +54,18 @@ def dev(
     """Run a private Redis, a conductor and workers on loopback, until interrupted."""
     if config:
         os.environ["SCHEDULER_CONFIG"] = str(config)
-    configure_logs(load_settings())
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    settings = load_settings()
+    configure_logs(settings)
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, signal.default_int_handler)
     try:
         with Stack(
             data_dir, workers=workers, port=port, redis_port=redis_port, quiet=quiet
         ) as stack:
             say(f"Ready: API and console at {stack.url}, {counted(workers, 'worker')}", "green")
             say(f"Redis is at {stack.redis_url}, with its data in {data_dir}. Ctrl-C stops it all.")
+            if settings.broker_url:
+                say("Requests and events go through the broker that the settings name.", "yellow")
             while True:
                 time.sleep(1)
                 stack.revive()

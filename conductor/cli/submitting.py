@@ -81,6 +81,8 @@ def _show(client: Client, request: Request, item: Json) -> None:
             say(f"Confirm or abort with --claim {item['request_id']}")
         elif event["type"] == SELECTED and request.hold_s:
             say(f"Confirm within {request.hold_s:g} s with --claim {item['request_id']}")
+        elif request.action == "retry" and event.get("tried"):
+            say(f"Nothing is held now for {', '.join(request.instance_ids)}")
     elif item["state"] == "pending":
         with suppress(ApiError):  # no worker has looked at it yet
             event = client.explain(item["request_id"])[-1]["outcome"]

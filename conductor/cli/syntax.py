@@ -20,6 +20,7 @@ M = TypeVar("M", bound=BaseModel)
 _NUMBER = r"\d+(?:\.\d+)?"
 _SIZE = re.compile(rf"({_NUMBER})\s*(?:([MGT])(?:i?B|i)?)?", re.IGNORECASE | re.ASCII)
 _POWERS = {"M": 0, "G": 1, "T": 2}
+_UNITS = {"memory_mb": "M", "disk_gb": "G"}
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _OPS = " ".join(get_args(Op))
 _WORDS = "|".join(op for op in get_args(Op) if op[0].isalpha())
@@ -80,7 +81,8 @@ def amounts(pairs: Sequence[str]) -> Json:
         name, sign, amount = pair.rpartition("=")
         if not sign:
             raise UsageError(f"{pair!r} must be NAME=AMOUNT, such as gpu=2")
-        found[name.strip()] = _number(amount, name.strip())
+        name = name.strip()
+        found[name] = _size(amount, _UNITS[name], name) if name in _UNITS else _number(amount, name)
     return found
 
 

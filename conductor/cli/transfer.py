@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -72,6 +73,8 @@ def export(
     url: o.Url = None,
 ) -> None:
     """Write the whole ledger as JSON Lines, which `conductor import` restores."""
+    if file and file.exists() and not file.is_file():
+        raise UsageError(f"{file} is not a plain file; without one it writes to standard output")
     chunks = o.connect(url).download("export")
     if file is None:
         sys.stdout.buffer.writelines(chunks)
@@ -85,7 +88,8 @@ def export(
     except OSError as error:
         fail(f"Cannot write {file}: {error.strerror}", 1)
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
     say(f"Wrote {file}", "green")
 
 

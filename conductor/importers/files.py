@@ -43,7 +43,7 @@ def entries(path: Path, report: Report, on_progress: Progress | None = None) -> 
         match path.suffix.lower(), text.lstrip()[:1]:
             case _, "":
                 raise ValueError("is empty")
-            case ".jsonl" | ".ndjson", _:
+            case ".jsonl" | ".ndjson", first if first != "[":
                 yield from _json_lines(path, text, report, advance)
             case ".csv" | ".tsv", _:
                 yield from _table(path, text, report)
@@ -188,7 +188,7 @@ def _table(path: Path, text: str, report: Report) -> Iterator[Entry]:
         place = f"{path}, line {line}"
         cells = list(zip(header, row, strict=False))
         if len(row) < len(header) or any(row[len(header) :]):
-            report.error(place, f"has {len(row)} cells where the header has {len(header)}")
+            report.error(place, f"the header has {len(header)} cells, and this row {len(row)}")
         elif stray := [cell for title, cell in cells if cell and not title]:
             report.error(place, f"{stray[0]!r} is in a column that has no title")
         else:

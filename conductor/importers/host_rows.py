@@ -24,7 +24,7 @@ _RESOURCES = {
 }
 _WITHOUT_UNIT = {"memory": "memory_mb", "mem": "memory_mb", "ram": "memory_mb", "disk": "disk_gb"}
 _SETTING = re.compile(r"(.+)[._](total|reserved|ratio|max_unit|min_free|enforced)")
-_NUMBER = re.compile(r"[0-9]{1,12}(\.[0-9]{1,12})?")
+_NUMBER = re.compile(r"[0-9]{1,12}(\.[0-9]{1,12})?([eE][-+]?[0-9]{1,2})?")
 _GROUPED_OR_DECIMAL = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 _FLAGS = {"true": True, "false": False}
 
@@ -84,6 +84,8 @@ def host_record(row: Json, warn: Warn) -> Json:
             if part == "inventory":
                 value = _flag(cell) if setting == "enforced" else _amount(cell, scale)
                 record[part].setdefault(name, {})[setting] = value
+                if setting != "enforced" and _lacks_digits(str(cell)):
+                    warn(f"{title} is written with an exponent; check that it was not rounded")
             elif part == "field":
                 record[name] = _field(name, cell)
             elif name.endswith("[]"):
@@ -127,3 +129,8 @@ def _amount(cell: Any, scale: int) -> float:
             f"takes a number such as 2048 or 1.5, with no comma, sign or unit, not {cell!r:.60}"
         )
     return float(Decimal(text) * scale)
+
+
+def _lacks_digits(number: str) -> bool:
+    """A spreadsheet may save 262144 as 2.62E+05."""
+    return int(Decimal(number).as_tuple().exponent) > 0

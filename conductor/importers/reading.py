@@ -85,6 +85,8 @@ def _requests(entry: Entry, linked_clone_gb: float | None, warn: Warn) -> list[R
         return [vms.request(entry.data, linked_clone_gb, warn)]
     if entry.section == "job" or nomad.recognises(entry.data):
         return jobs.requests(Job.model_validate(entry.data), warn)
+    if entry.section == "row" or (isinstance(entry.data, dict) and "inventory" in entry.data):
+        raise ValueError("is part of a fleet, which goes to `conductor import` or --fleet")
     return [Request.model_validate(entry.data)]
 
 

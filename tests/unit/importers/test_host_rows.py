@@ -17,6 +17,7 @@ CLEAN = "name,vcpu,memory_mb,rack\nh1,8,2048,r1\nh2,1.5,512,r2\n"
         "\ufeff" + CLEAN,
         'Our fleet; May, 2026\n"Racks 1" and 2\n\n' + CLEAN,
         CLEAN + CLEAN,
+        CLEAN.replace("2048", "2.048E+03").replace("1.5", "1.5e0"),
         'Hostname,vCPUs,Memory (GB),RACK\n"h1",8,2,r1\nh2,1.50,0.5,r2',
     ],
 )
@@ -30,6 +31,12 @@ def test_a_table_as_people_save_it_is_the_clean_one(write, text):
         ("h2", {"vcpu": 1.5, "memory_mb": 512}, {"rack": "r2"}),
     ]
     assert warnings == []
+
+
+def test_an_amount_that_a_spreadsheet_may_have_rounded_is_warned_of(write):
+    bundle, [warning] = read_fleet([write("f.csv", "name,memory_mb\nh1,2.62E+05")])
+    assert bundle.hosts[0].inventory["memory_mb"].total == 262_000
+    assert "memory_mb is written with an exponent" in warning
 
 
 def test_every_part_of_a_host_has_a_column(write):
@@ -55,8 +62,8 @@ def test_every_part_of_a_host_has_a_column(write):
     [
         ("name;vcpu\nh1;1.234", "line 2: vcpu: 1.234 is ambiguous; write 1234, or 1.2340"),
         ("name;vcpu\nh1;1,5", "line 2: vcpu: takes a number"),
-        ("name,vcpu\nh1,1,5", "line 2: has 3 cells where the header has 2"),
-        ("name,vcpu,rack\nh1,1", "line 2: has 2 cells where the header has 3"),
+        ("name,vcpu\nh1,1,5", "line 2: the header has 2 cells, and this row 3"),
+        ("name,vcpu,rack\nh1,1", "line 2: the header has 3 cells, and this row 2"),
         ("name,vcpu,\nh1,1,x", "line 2: 'x' is in a column that has no title"),
         ("name,vcpu\nh1,8\nTotal,8", "line 3: name: 'Total' looks like a row of totals"),
         ("name,vcpu\nsee above,", "line 2: gives no amount of any resource"),

@@ -19,7 +19,7 @@ def refusal(*paths):
 
 
 def test_each_kind_of_line_goes_to_its_place(write):
-    saved = {"saved": "allocation", "Anything": [1]}
+    saved = {"saved": "trimmed", "entry": "5-1"}
     text = lines(
         HOST | {"state": "cordoned", "cordon_reason": "fan", "used": {"vcpu": 2}},
         {"kind": "host", "name": "h2", "inventory": {}, "state": "stale"},
@@ -151,3 +151,14 @@ constraints:
 def test_a_bad_request_names_its_line(write):
     with pytest.raises(BadInput, match=r"r\.jsonl, line 1: resources is required to place"):
         read_requests(write("r.jsonl", lines({"instance_ids": ["a"]})))
+
+
+def test_a_list_saved_as_json_lines_is_read_as_the_list(write):
+    text = '[\n  {"name": "h1", "inventory": {"vcpu": 8}}\n]\n'
+    assert [host.name for host in read_fleet([write("f.jsonl", text)])[0].hosts] == ["h1"]
+
+
+def test_a_damaged_line_of_an_export_is_named_before_anything_is_sent(write):
+    text = '{"saved": "format", "format": 1}\n{"saved": "event", "entry": "1-1"}\n'
+    with pytest.raises(BadInput, match=r"f\.jsonl, line 2: .*event: is required"):
+        read_fleet([write("f.jsonl", text)])
