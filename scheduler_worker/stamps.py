@@ -1,5 +1,6 @@
 """What makes each event, and each request, one of its own: an ID and a time."""
 
+import os
 import random
 import time
 
@@ -8,6 +9,7 @@ from scheduler_worker.contract.fields import Json
 
 # Seeded by the system. An ID must be unique, not secret, and a system call for each is costly.
 _chance = random.Random()
+os.register_at_fork(after_in_child=_chance.seed)
 
 
 def new_id() -> str:
