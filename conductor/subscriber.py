@@ -28,14 +28,15 @@ class Subscriber:
     def __init__(
         self,
         queue: str,
-        types: Sequence[str] = ("#",),
+        types: str | Sequence[str] = "#",
         *,
         broker_url: str | None = None,
         cell: str | None = None,
         retry_s: float = 60,
     ) -> None:
         settings = load_settings(broker_url=broker_url, cell=cell)
-        self._subscription = Subscription(settings, queue, types)
+        patterns = [types] if isinstance(types, str) else types
+        self._subscription = Subscription(settings, queue, patterns)
         self._seen: OrderedDict[str, None] = OrderedDict()
         self._in_hand: str | None = None
         self._retrying = Retrying(

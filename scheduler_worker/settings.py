@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     FilePath,
@@ -45,6 +46,12 @@ class SettingsError(ValueError):
     """The settings cannot be used. The message holds no secret."""
 
 
+def _no_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("cannot be true or false")  # or it would be read as 1 or 0
+    return value
+
+
 def _fits_a_header(token: SecretStr) -> SecretStr:
     # Checked here because an HTTP library's complaint would quote it.
     secret = token.get_secret_value().strip()
@@ -54,6 +61,7 @@ def _fits_a_header(token: SecretStr) -> SecretStr:
 
 
 Bearer = Annotated[SecretStr, AfterValidator(_fits_a_header)]
+Weight = Annotated[NotNegative, BeforeValidator(_no_boolean)]
 
 
 class Token(BaseModel):
@@ -106,7 +114,7 @@ class Settings(BaseSettings):
     tokens: list[Token] = Field(default_factory=list)
 
     strategy: Strategy = "spread"
-    weights: dict[str, NotNegative] | None = None
+    weights: dict[str, Weight] | None = None
     max_builds_per_host: Count | None = None
     max_attempts: Count = 3
     penalty_s: NotNegative = 600
@@ -123,12 +131,7 @@ class Settings(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["auto", "json", "text"] = "auto"
 
-    @field_validator("*", mode="before")
-    @classmethod
-    def _is_no_boolean(cls, value: Any) -> Any:
-        if isinstance(value, bool):
-            raise ValueError("cannot be true or false")  # or it would be read as 1 or 0
-        return value
+    _has_no_boolean = field_validator("*", mode="before")(_no_boolean)
 
     @field_validator("cell")
     @classmethod

@@ -37,6 +37,11 @@ class Accepted(Reply):
 class HostBody(Host):
     name: Name | None = None  # type: ignore[assignment]
 
+    @model_validator(mode="after")
+    def _host_is_its_name(self) -> Self:
+        """Left to the route, which has the name from the path."""
+        return self
+
 
 class PoolBody(Pool):
     name: Name | None = None  # type: ignore[assignment]

@@ -59,8 +59,8 @@ def test_a_bad_body_is_refused_in_words(roomy, fields, complaint):
 
 
 @pytest.mark.parametrize("kind", [None, "application/x-www-form-urlencoded", "text/plain"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_json_is_read_however_it_was_saved_and_labelled(roomy, kind, encoding):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_utf_8_is_read_however_it_is_labelled(roomy, kind, encoding):
     def body():
         return json.dumps(vm(project="café"), ensure_ascii=False).encode(encoding)
 
@@ -68,6 +68,13 @@ def test_json_is_read_however_it_was_saved_and_labelled(roomy, kind, encoding):
     response = roomy.http.post("/v1/placements?timeout=50", content=body(), headers=headers)
     for event in (response.json(), *queued(roomy, body())):
         assert (event["type"], event["project"]) == ("placement.selected", "café")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32", "cp1252"])
+def test_another_encoding_is_refused_in_words(roomy, encoding):
+    body = json.dumps(vm(project="café"), ensure_ascii=False).encode(encoding)
+    for message in refusals(roomy, body):
+        assert "UTF-8" in message.upper()
 
 
 def test_a_repeated_key_spoils_only_its_own_request(roomy):

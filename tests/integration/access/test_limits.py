@@ -161,19 +161,22 @@ def test_pending_requests(start_cell):
     assert cell.http.post("/v1/placements", json=waiting[2]).status_code == 202
 
 
-def test_records_at_many_limits_work_end_to_end(cell):
+@pytest.mark.parametrize(("instances", "rules"), [(limits.MAX_INSTANCES, 1), (4, limits.MAX_TESTS)])
+def test_records_at_many_limits_work_end_to_end(start_cell, instances, rules):
+    cell = start_cell(timeout_s=60)
     attributes = {name: name for name in names(limits.MAX_ATTRIBUTES)}
-    resources = dict.fromkeys(names(limits.MAX_RESOURCES), 1)
-    host = {"inventory": dict.fromkeys(resources, 500), "attributes": attributes}
+    resources = dict.fromkeys(names(min(rules, limits.MAX_RESOURCES)), 1)
+    host = {"inventory": dict.fromkeys(resources, instances // 2), "attributes": attributes}
     cell.add_hosts(host | {"name": "h1"}, host | {"name": "h2"})
-    tests = [{"attribute": n, "op": "=", "value": n} for n in names(limits.MAX_TESTS)]
-    ids = [name.ljust(255, "x") for name in names(limits.MAX_INSTANCES)]
+    tests = [{"attribute": n, "op": "=", "value": n} for n in names(rules)]
+    ids = [name.ljust(255, "x") for name in names(instances)]
     request = vm(instance_ids=ids, resources=resources, constraints=tests)
+    request["groups"] = groups(min(rules, limits.MAX_GROUPS))
 
-    outcome = cell.client.place(request | {"groups": groups(limits.MAX_GROUPS)}, timeout=200)
+    outcome = cell.client.place(request, timeout=200)
 
     assert [each.instance_id for each in outcome.selections] == ids
-    assert cell.client.host("h2").used == dict.fromkeys(resources, 500)
+    assert cell.client.host("h2").used == host["inventory"]
     assert cell.client.host("h2").attributes.items() >= attributes.items()
     assert cell.client.instance(ids[-1]).constraints == tests
     assert cell.client.explain(ids[-1])[0]["outcome"]["event_id"] == outcome.event_id

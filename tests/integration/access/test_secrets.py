@@ -37,7 +37,7 @@ def test_a_wrong_password_then_the_right_one(locked, tmp_path):
         assert done.json()["reason"] == "hosts_unavailable"
         pages = [f"{child.url}/metrics" for child in children] + ["/openapi.json", "/v1/export"]
         seen += [http.get(p, headers=bearer("operator")).raise_for_status().text for p in pages]
-        refused = cell.run("cordon", "h1", env=cell.env | {"SCHEDULER_TOKEN": SECRETS["viewer"]})
+        refused = cell.run("release", "v1", env=cell.env | {"SCHEDULER_TOKEN": SECRETS["viewer"]})
         assert refused.returncode == 1
         assert "The role viewer may not" in refused.stderr
     for text in (*seen, refused.stderr, *(child.log.read_text() for child in children)):
