@@ -28,21 +28,31 @@ class StrictRoute(APIRoute):
         return check_and_handle
 
 
+async def read_json(request: Request) -> Any:
+    """The body, for a route that reads its own."""
+    return _parse(request.headers.get("content-type", ""), await request.body())
+
+
 class _JsonRequest(Request):
     """Shows FastAPI a body labelled as JSON, and parses it in our own way."""
 
     def __init__(self, request: Request) -> None:
-        self._kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        self._label = request.headers.get("content-type", "")
         request.scope["headers"] = [(b"content-type", _JSON.encode()), *request.scope["headers"]]
         super().__init__(request.scope, request.receive)
 
     async def json(self) -> Any:
-        if self._kind not in (_JSON, *_UNLABELLED) and not self._kind.endswith("+json"):
-            raise HTTPException(415, f"The content type must be {_JSON}, not: {self._kind:.80}")
-        try:
-            return parse_json(await self.body())
-        except ValueError as error:
-            raise HTTPException(422, str(error)) from None
+        return _parse(self._label, await self.body())
+
+
+def _parse(label: str, body: bytes) -> Any:
+    kind = label.partition(";")[0].strip().lower()
+    if kind not in (_JSON, *_UNLABELLED) and not kind.endswith("+json"):
+        raise HTTPException(415, f"The content type must be {_JSON}, not: {kind:.80}")
+    try:
+        return parse_json(body)
+    except ValueError as error:
+        raise HTTPException(422, str(error)) from None
 
 
 def _check_path(raw: bytes) -> None:
