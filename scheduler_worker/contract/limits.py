@@ -11,6 +11,8 @@ MAX_IMPORT_BYTES = 256 << 20
 MAX_REQUESTS_PER_BODY = 1000
 
 MAX_INSTANCES = 1000
+# Each instance keeps its own copy of the request's rules, and its own explanation of them.
+MAX_BYTES_TIMES_INSTANCES = 4 << 20
 MAX_RESOURCES = 64
 MAX_GROUPS = 16
 MAX_TESTS = 256

@@ -107,4 +107,14 @@ class Request(Spec):
             raise ValueError(f"hold_s is invalid with a {action}, which never expires")
         if action != "retry" and self.claim:
             raise ValueError("claim goes only with the action retry")
+        if len(self.instance_ids) > 1:
+            self._check_size()
         return self
+
+    def _check_size(self) -> None:
+        size = len(self.model_dump_json(exclude={"instance_ids"}, exclude_defaults=True).encode())
+        if len(self.instance_ids) > (most := limits.MAX_BYTES_TIMES_INSTANCES // size):
+            raise ValueError(
+                f"instance_ids: with {size} bytes of rules and resources for each, "
+                f"a request takes at most {most} instances"
+            )

@@ -14,6 +14,8 @@ from scheduler_worker.engine.fleet import Fleet
 from scheduler_worker.engine.matching import predicate
 from scheduler_worker.engine.world import World
 
+_MOST_ITEMS_SHOWN = 16
+
 
 def constraints(demand: Demand, world: World) -> Iterator[Check]:
     for rule in demand.constraints:
@@ -37,7 +39,21 @@ def meeting(rule: Constraint, fleet: Fleet) -> Mask:
 
 def values_seen(rule: Constraint, fleet: Fleet, host: str) -> Json:
     """A host's value for each attribute that a constraint tests."""
-    return {str(test.attribute): fleet.value(host, str(test.attribute)) for test in rule.tests()}
+    seen = {}
+    for test in rule.tests():
+        value = fleet.value(host, name := str(test.attribute))
+        is_long = isinstance(value, list) and len(value) > _MOST_ITEMS_SHOWN
+        seen[name] = _abridged(value, rule) if is_long else value
+    return seen
+
+
+def _abridged(items: list[str], rule: Constraint) -> list[str]:
+    """A host may have hundreds of traits, too many to store with each decision."""
+    named: set[object] = set()
+    for test in rule.tests():
+        named.update(test.value if isinstance(test.value, list) else [test.value])
+    shown = sorted(items, key=lambda item: item not in named)[:_MOST_ITEMS_SHOWN]
+    return [*shown, f"and {len(items) - len(shown)} more"]
 
 
 def _detail(rule: Constraint, fleet: Fleet, row: int) -> Json:
