@@ -1,12 +1,16 @@
 """Submitting, following and cancelling requests."""
 
 import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 from fastapi import APIRouter, Response
+from fastapi import Request as Call
+from pydantic import ValidationError
 
-from conductor.api.gate import READERS, SERVICES
+from conductor.api.gate import READERS, SERVICES, authorise
 from conductor.api.problems import answer, problem
-from conductor.api.reading import StrictRoute
+from conductor.api.reading import StrictRoute, read_json
 from conductor.api.shapes import (
     Accepted,
     Batch,
@@ -20,6 +24,7 @@ from conductor.api.shapes import (
     returns,
 )
 from conductor.service.conductor import Conductor
+from scheduler_worker.contract.errors import describe
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.requests import Request
 from scheduler_worker.ledger import requests
@@ -27,6 +32,29 @@ from scheduler_worker.ledger.requests import Status
 from scheduler_worker.stamps import new_id
 
 _ANSWERS = returns(Outcome) | {202: {"model": Accepted, "description": "No outcome yet"}}
+
+
+class _SubmitRoute(StrictRoute):
+    """FastAPI's filling in of parameters is a third of the cost of accepting a request.
+
+    So a call that has nothing but its body goes round it.
+    """
+
+    def get_route_handler(self) -> Callable[[Call], Coroutine[Any, Any, Response]]:
+        in_full = super().get_route_handler()
+
+        async def handle(call: Call) -> Response:
+            if call.scope["query_string"]:
+                return await in_full(call)
+            authorise(call, ["service"])
+            try:
+                request = Request.model_validate(await read_json(call))
+            except ValidationError as error:
+                return problem(422, describe(error.errors()))
+            response: Response = await self.endpoint(request)
+            return response
+
+        return handle
 
 
 def routes(conductor: Conductor) -> APIRouter:
@@ -42,10 +70,18 @@ def routes(conductor: Conductor) -> APIRouter:
             status = await admission.status(request_id, timeout)
         return request_id, status
 
-    @router.post("/placements", dependencies=SERVICES, responses=_ANSWERS)
     async def place(request: Request, timeout: Timeout = 0) -> Response:
         """Submit a request. The same ID and body again is the same request."""
         return _response(*await submit(request, timeout))
+
+    router.add_api_route(
+        "/placements",
+        place,
+        methods=["POST"],
+        dependencies=SERVICES,
+        responses=_ANSWERS,
+        route_class_override=_SubmitRoute,
+    )
 
     @router.post("/placement-batches", dependencies=SERVICES, responses=returns(BatchAnswer))
     async def place_many(batch: Batch, timeout: Timeout = 0) -> Response:
