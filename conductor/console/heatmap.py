@@ -33,7 +33,8 @@ def heatmap(fleet: Fleet, by: str | None, resource: str | None) -> Json:
         "attributes": attributes,
         "resources": [
             _totals(name, stocked[name])
-            for name in sorted(stocked, key=lambda name: (name not in USUAL_RESOURCES, name))
+            for name in (*USUAL_RESOURCES, *sorted(stocked.keys() - set(USUAL_RESOURCES)))
+            if name in stocked
         ],
         "groups": [
             {

@@ -64,6 +64,26 @@ def test_the_heat_map_shows_every_host_by_any_attribute(cell, page):
     assert all(url.startswith(f"{cell.url}/") for url in fetched)
 
 
+def test_totals_are_in_readable_units_and_fit_a_narrow_window(cell, page):
+    inventory = {"vcpu": 1968, "memory_mb": 3 * 2**20, "disk_gb": 500}
+    cell.add_hosts({"name": "big", "inventory": inventory})
+    place(cell, "vm-1", resources={"vcpu": 1, "memory_mb": 2**19, "disk_gb": 20})
+    place(cell, "x" * 255, resources={"memory_mb": 3 * 2**20})
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(f"{cell.url}/#id={'x' * 255}")
+
+    expect(page.locator("#totals small")).to_have_text(
+        [
+            "1 cordoned, 0 stale",
+            "1 of 2K allocated",
+            "0.5 of 3 TiB allocated",
+            "20 of 500 GiB allocated",
+        ]
+    )
+    expect(page.locator(".funnel")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
 def test_a_recent_failure_opens_as_a_funnel(cell, page):
     place(cell, "a", "b", vcpu=6, constraints=IN_ZONE_A)
     place(cell, "late", vcpu=4, constraints=IN_ZONE_A)
@@ -74,8 +94,8 @@ def test_a_recent_failure_opens_as_a_funnel(cell, page):
     assert funnel(page) == [
         ("the fleet", "4 hosts"),
         ("zone = a", "3 hosts"),
-        ("cordoned", "2 hosts"),
-        ("vcpu", "0 hosts"),
+        ("vcpu", "1 host"),
+        ("cordoned", "0 hosts"),
     ]
     expect(page.locator("#explanation tr").nth(1).locator("td")).to_have_text(
         ["h1", "vcpu", "4", "2"]

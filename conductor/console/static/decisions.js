@@ -74,7 +74,7 @@ function placement({ instance_id, host, pools }, choice) {
       { rule: "rules and room", hosts: choice.hosts_total - choice.hosts_fitting },
       { rule: "ranking", hosts: choice.hosts_fitting - 1, chosen: true },
     ]),
-    table(["Best hosts", ...weighers], choice.best.map(scores)),
+    table(["Best hosts", ...weighers.map((name) => `${name} score`)], choice.best.map(scores)),
     constraints.length > 0 && table(["Constraint", `${host} has`], constraints),
     choice.striped && el("p.quiet", "Workers were racing, so this one preferred its own hosts."),
   ];
@@ -97,9 +97,9 @@ const verdict = (kind, badge, words) => el("p.verdict", el(`span.badge.${kind}`,
 function funnel(total, steps) {
   const row = (label, left, stopped, chosen) => {
     const side = () => stopped > 0 && bar("div.stopped", stopped / total / 2);
-    const kept = left > 0 && bar(chosen ? "div.kept.chosen" : "div.kept", left / total);
+    const kept = left > 0 && bar("div.kept", left / total);
     return el(
-      "li",
+      chosen ? "li.ranked" : "li",
       el("span.rule", label),
       el("div.track", side(), kept, side()),
       el("span.lost", stopped > 0 && `−${number(stopped)}`),

@@ -9,16 +9,18 @@ const OVERFULL = 101;
 const BANDS = [
   [ABSENT, "absent", "has none"],
   [0, "use-0", "under 25%"],
-  [25, "use-25", "25%"],
-  [50, "use-50", "50%"],
-  [75, "use-75", "75%"],
-  [90, "use-90", "90%"],
+  [25, "use-25", "25–49%"],
+  [50, "use-50", "50–74%"],
+  [75, "use-75", "75–89%"],
+  [90, "use-90", "90–100%"],
   [OVERFULL, "overfull", "overfull"],
 ];
 const RESOURCES_SHOWN = 5;
 const DENSE_FROM = 1500;
 const WIDE_FROM = 120;
 const SHORT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const SIZES = ["MiB", "GiB", "TiB", "PiB", "EiB"];
+const COUNTED_IN = new Map([["memory_mb", "MiB"], ["disk_gb", "GiB"]]);
 
 export function showFleet(fleet, resource) {
   const states = fleet.groups.map((group) => group.states).join("");
@@ -54,8 +56,15 @@ function hostsTile(states) {
 
 function useTile({ name, used, capacity }) {
   const share = capacity ? used / capacity : 0;
-  const figures = `${SHORT.format(used)} of ${SHORT.format(capacity)} allocated`;
-  return tile(name, `${Math.round(100 * share)}%`, share, figures);
+  return tile(name, `${Math.round(100 * share)}%`, share, `${part(name, used, capacity)} allocated`);
+}
+
+/** "33.5 of 60 TiB" for the resources whose unit is known, and else "7.52K of 15.4K". */
+function part(name, used, capacity) {
+  const sizes = COUNTED_IN.has(name) ? SIZES.slice(SIZES.indexOf(COUNTED_IN.get(name))) : [];
+  const power = Math.max(0, sizes.findLastIndex((_, power) => capacity >= 1024 ** power));
+  const short = (amount) => SHORT.format(amount / 1024 ** power);
+  return `${short(used)} of ${short(capacity)} ${sizes[power] ?? ""}`.trim();
 }
 
 function tile(label, figure, share, note) {
