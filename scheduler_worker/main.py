@@ -1,6 +1,7 @@
 """The `scheduler-worker` command."""
 
 import signal
+from threading import Thread
 from typing import Annotated
 
 import typer
@@ -37,7 +38,8 @@ def work(
         raise _fail(str(error), 2) from None
     configure_logs(settings)
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: worker.stopping.set())
+        # In a thread, since the signal may come while this one holds the event's lock.
+        signal.signal(number, lambda *_: Thread(target=worker.stopping.set).start())
     if metrics_port:
         try:
             serve_probes(metrics_host, metrics_port, worker.metrics.registry, worker.is_ready)

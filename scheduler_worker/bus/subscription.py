@@ -8,6 +8,7 @@ from typing import Any
 import msgpack
 from kombu import Consumer, Queue, binding
 from pydantic_core import from_json
+from redis import OutOfMemoryError
 
 from scheduler_worker.addresses import parse_address
 from scheduler_worker.bus.base import BusUnavailableError, Delivery, Link
@@ -41,7 +42,8 @@ class Subscription(Link):
                 return dict(decode(message.body))
             if not self._on_amqp:
                 # A flush takes the bindings with it, and breaks no connection to tell of that.
-                self._queue.declare(channel=self._channel)
+                self._channel.state.clear()  # or kombu would take them for granted
+                self._declare()
         return None
 
     def done(self) -> None:
@@ -62,12 +64,21 @@ class Subscription(Link):
     def _open(self) -> None:
         connection = self._connect()
         self._channel = connection.default_channel
-        self._queue.declare(channel=self._channel)
+        self._declare()
         self._source: _Consumed | LeasedQueue = (
             _Consumed(connection, self._queue)
             if self._on_amqp
             else LeasedQueue(self._channel, self._queue.name, self._settings.resend_after_s)
         )
+
+    def _declare(self) -> None:
+        try:
+            self._queue.declare(channel=self._channel)
+        except OutOfMemoryError:
+            # This very queue may be what fills Redis, so a reader must still get at it.
+            name = self._queue.name
+            if not self._channel.client.exists(name, f"{name}.leases"):
+                raise
 
 
 class _Consumed:

@@ -110,7 +110,8 @@ class Ledger:
         if replicas:
             # WAIT must follow on the same connection, and end before the socket times out.
             wait = ("WAIT", replicas, round(self.settings.timeout_s * 500))
-            commands, scripts = [*commands, self._call("fence", ()), wait], [*scripts, "fence"]
+            # The fence is loaded first: were it alone missing, the commands would run twice.
+            commands, scripts = [*commands, self._call("fence", ()), wait], ["fence", *scripts]
         with self.reaching():
             try:
                 replies = self._send(commands)
