@@ -59,6 +59,7 @@ class ForkedCell(ProcessCell):
 
 
 def _run(words, env, log):
+    os.setsid()  # as a Child does: Ctrl-C reaches the parent alone
     Thread(target=_die_with_parent, daemon=True).start()
     with log.open("ab") as output:
         for stream in (1, 2):

@@ -6,19 +6,20 @@ The seed fixes the order of the faults and the load's choices. The timing is the
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 from random import Random
 from threading import Event
 from typing import NamedTuple
 
-from conductor import Subscriber
 from tests.faults.forks import ForkedCell
 from tests.faults.load import HOSTS, PATIENCE_S, POOLS, QUOTAS, Tenant
 from tests.faults.mishaps import Mishaps
+from tests.faults.small import subscriber
 from tests.support.checker import FAILED, SELECTED, Finding, Record, check
 from tests.support.servers import RedisServer, wait_until
 
 _SETTINGS = {"timeout_s": 1, "resend_after_s": 1, "batch_size": 16, "log_level": "warning"}
-_TENANTS = 3
+_TENANTS, _SUBSCRIBERS = 3, 3
 
 
 class Report(NamedTuple):
@@ -45,35 +46,34 @@ def run(folder, rabbit=None, *, seed, kills, requests, per_second):
             for name in (f"t{n}" for n in range(_TENANTS))
         }
         mishaps = Mishaps(cell, ledger, broker, tenants.values(), Random(seed))
-        subscriber = Subscriber(
-            f"{cell.settings.cell}.upstream",
-            broker_url=broker.url,
-            cell=cell.settings.cell,
-            retry_s=PATIENCE_S,
-        )
+        subscribers = [subscriber(cell, retry_s=PATIENCE_S) for _ in range(_SUBSCRIBERS)]
 
-        threads = stack.enter_context(ThreadPoolExecutor(_TENANTS + 1))
+        threads = stack.enter_context(ThreadPoolExecutor(_TENANTS + _SUBSCRIBERS))
         enough, finished = Event(), Event()
         stack.callback(finished.set)
         stack.callback(enough.set)
-        listening = threads.submit(_listen, subscriber, record, tenants, finished)
+        listening = [threads.submit(_listen, s, record, tenants, finished) for s in subscribers]
         sending = [threads.submit(t.run, enough, per_second / _TENANTS) for t in tenants.values()]
 
         def has_sent(count):
-            for each in (listening, *sending):
+            for each in (*listening, *sending):
                 if each.done():
                     each.result()
             return len(record.requests) >= count
 
-        plan = mishaps.plan(kills)
-        for number, mishap in enumerate(plan, 1):
-            mishap()
-            wait_until(lambda n=number: has_sent(requests * n / len(plan)), PATIENCE_S, "the load")
+        plan, stalls = mishaps.plan(kills), []
+        try:
+            for number, mishap in enumerate(plan, 1):
+                mishap()
+                due = requests * number / len(plan)
+                wait_until(partial(has_sent, due), PATIENCE_S, "the load")
+        except AssertionError as error:  # the checker may well know why
+            stalls.append(Finding("stalled", f"at fault {number}: {error}"))
         enough.set()
         for each in sending:
             each.result()
         _settle(cell, record)
-        findings = [*check(record), *_own_complaints(cell)]
+        findings = [*stalls, *check(record), *_own_complaints(cell)]
     outcomes = Counter(
         event["reason"] if event["type"] == FAILED else event["type"] for event in record.events
     )
@@ -88,10 +88,10 @@ def _define_fleet(cell):
         cell.client.put_quota(project, limits)
 
 
-def _listen(subscriber, record, tenants, finished):
-    with subscriber:
+def _listen(source, record, tenants, finished):
+    with source:
         while not finished.is_set():
-            for event in subscriber.events(idle_s=0.2):
+            for event in source.events(idle_s=0.2):
                 record.heard.append(heard := event.model_dump(mode="json", exclude_unset=True))
                 if event.type in (SELECTED, FAILED):
                     tenants[event.request_id.partition("-")[0]].inbox.put(heard)
@@ -109,7 +109,7 @@ def _settle(cell, record):
     wait_until(is_quiet, what="the last holds")
     record.events = cell.events()
     with suppress(AssertionError):
-        wait_until(lambda: len(record.heard) >= len(record.events))
+        wait_until(lambda: len({each["event_id"] for each in record.heard}) >= len(record.events))
 
 
 def _own_complaints(cell):

@@ -9,6 +9,8 @@ from threading import Event
 import redis
 
 from scheduler_worker.bus import BusUnavailableError, open_bus
+from scheduler_worker.ledger import LedgerUnavailableError, instances
+from scheduler_worker.ledger.instances import Release
 from tests.support.checker import SELECTED, Change
 from tests.support.servers import wait_until
 
@@ -112,9 +114,18 @@ class Tenant:
             self._unrecorded.pop(event["request_id"], None)
             if request := self._open.pop(event["request_id"], None):
                 self._act_on(request, event["type"] == SELECTED)
-        while len(self._live) > _MOST_LIVE:
-            name = self._some_vm()
-            assert self._change("release", name, "DELETE", f"instances/{name}") == 204
+        if spare := [self._some_vm() for _ in range(len(self._live) - _MOST_LIVE)]:
+            self._release(*spare)
+
+    def _release(self, first, *others):
+        """One through a conductor. A call each for the others would be most of the run's cost."""
+        self._note("release", first, *others)
+        assert self._call("DELETE", f"instances/{first}")[0] == 204
+        wait_until(
+            lambda: instances.release(self.cell.ledger, [Release(name) for name in others]),
+            PATIENCE_S,
+            ignoring=LedgerUnavailableError,
+        )
 
     def _act_on(self, request, selected):
         claim = {"claim": request["request_id"]}
@@ -122,7 +133,8 @@ class Tenant:
             if "action" in request:
                 if selected:
                     how = self.rng.choice(["confirm", "abort"])
-                    assert self._change(how, name, "POST", f"instances/{name}/{how}", claim) == 200
+                    self._note(how, name)
+                    assert self._call("POST", f"instances/{name}/{how}", claim)[0] == 200
                 self._live.append(name)
             elif selected and ("hold_s" not in request or self._confirms_in_time(name, claim)):
                 self._live.append(name)
@@ -134,15 +146,14 @@ class Tenant:
     def _some_vm(self):
         return self._live.pop(self.rng.randrange(len(self._live)))
 
-    def _change(self, kind, name, *call):
+    def _note(self, kind, *names):
         ledger = self.cell.ledger
         [after] = wait_until(
             lambda: [ledger.client.xlen(ledger.key("events"))],
             PATIENCE_S,
             ignoring=redis.RedisError,
         )
-        self.record.changes.append(Change(after, kind, name))
-        return self._call(*call)[0]
+        self.record.changes.extend([Change(after, kind, name) for name in names])
 
     def _ask(self, *call):
         status, answer = self._call(*call)

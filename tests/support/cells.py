@@ -54,7 +54,7 @@ class BaseCell:
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.client = Client(self.url, retry_s=0)
-        self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=60)
+        self.http = httpx.Client(base_url=self.url, trust_env=False, verify=False, timeout=60)
         self.workers = []
 
     def __enter__(self):
