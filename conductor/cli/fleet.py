@@ -101,7 +101,7 @@ def uncordon(names: Hosts, url: o.Url = None, as_json: o.AsJson = False) -> None
 def _set_limits(client: Client, project: str, pairs: list[str]) -> Json:
     lifted = {pair.removesuffix("=none") for pair in pairs if pair.endswith("=none")}
     given = syntax.amounts([pair for pair in pairs if not pair.endswith("=none")])
-    old = next((q["limits"] for q in client.items("quotas") if q["project"] == project), {})
+    old: Json = next((q["limits"] for q in client.items("quotas") if q["project"] == project), {})
     if unknown := sorted(lifted - old.keys()):
         raise ApiError(404, f"Project {project} has no limit on {unknown[0]}")
     kept = {resource: most for resource, most in old.items() if resource not in lifted}

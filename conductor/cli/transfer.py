@@ -10,9 +10,12 @@ import typer
 
 from conductor.cli import options as o
 from conductor.cli.output import UsageError, counted, fail, progress, records, say, warn
+from conductor.client import Client
 from conductor.importers import read_fleet
+from scheduler_worker.contract.fields import Json
 from scheduler_worker.ledger.backup import HISTORY
 
+_SENT_FIRST = ("trimmed", *HISTORY)
 _HISTORY_AT_ONCE = 5000
 _NOUNS = {"hosts": "host", "pools": "pool", "quotas": "quota", "instances": "VM"}
 _VERDICTS = {"created": "new", "changed": "changed", "unchanged": "unchanged", "kept": "kept"}
@@ -46,18 +49,17 @@ def import_(
             on_progress=advance,
         )
     # An export's history can be far larger than one body may be, and depends on nothing.
-    history = [line for line in bundle.saved if line["saved"] in HISTORY]
-    bundle.saved = [line for line in bundle.saved if line["saved"] not in HISTORY]
+    history = [line for line in bundle.saved if line["saved"] in _SENT_FIRST]
+    bundle.saved = [line for line in bundle.saved if line["saved"] not in _SENT_FIRST]
+    body = bundle.model_dump(mode="json", exclude_none=True)
 
     client = o.connect(url)
+    if history and not dry_run:
+        # Rehearsed, so that a bad record still changes nothing.
+        client.call("POST", "imports", body=body, dry_run=True, patience_s=3600)
+        _restore_history(client, history)
     with progress("Importing"):
-        body = bundle.model_dump(mode="json", exclude_none=True)
         report = client.call("POST", "imports", body=body, dry_run=dry_run, patience_s=3600)
-    with progress("Restoring history", len(history)) as advance:
-        for start in range(0, 0 if dry_run else len(history), _HISTORY_AT_ONCE):
-            part = history[start : start + _HISTORY_AT_ONCE]
-            client.call("POST", "imports", body={"saved": part}, patience_s=3600)
-            advance(len(part))
 
     report["warnings"] = warnings + report["warnings"]
     if as_json:
@@ -91,6 +93,15 @@ def export(
         with suppress(OSError):
             partial.unlink()
     say(f"Wrote {file}", "green")
+
+
+def _restore_history(client: Client, history: list[Json]) -> None:
+    """It precedes the state, whose overdue holds would make newer events that shut these out."""
+    with progress("Restoring history", len(history)) as advance:
+        for start in range(0, len(history), _HISTORY_AT_ONCE):
+            part = history[start : start + _HISTORY_AT_ONCE]
+            client.call("POST", "imports", body={"saved": part}, patience_s=3600)
+            advance(len(part))
 
 
 def _counts(noun: str, verdicts: Counter[str]) -> str:

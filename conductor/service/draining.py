@@ -7,7 +7,7 @@ from scheduler_worker.engine.evacuation import evacuate
 from scheduler_worker.engine.world import World
 from scheduler_worker.ledger import NotFoundError, instances, owners
 
-_SHOWN = ("reason", "message", "rejected", "closest", "remedies")
+_SHOWN = ("reason", "message", "rejected", "closest")
 
 
 def drain(cell: Cell, hosts: list[str], *, cordon: str | None, whole_groups: bool) -> Json:
@@ -28,11 +28,7 @@ def drain(cell: Cell, hosts: list[str], *, cordon: str | None, whole_groups: boo
         status = [_status(host, residents, world) for host in hosts]
         steps = list(evacuate(set(hosts), residents, world, together=whole_groups))
 
-    blocked = [
-        {"instance_ids": step.instance_ids, **{key: step.refusal[key] for key in _SHOWN}}
-        for step in steps
-        if step.refusal
-    ]
+    blocked = [_blocked(step.instance_ids, step.refusal, hosts) for step in steps if step.refusal]
     blocked += [_unexplained(name) for name in residents if name.startswith(FILLER)]
     return {"hosts": status, "steps": [s.moves for s in steps if s.moves], "blocked": blocked}
 
@@ -53,6 +49,13 @@ def _status(host: str, residents: list[str], world: World) -> Json:
             elif allocation["site"]["host"] == host:
                 found["leaving" if target else "staying"].append(name)
     return {"host": host, "empty": not any(found.values()), **found}
+
+
+def _blocked(instance_ids: list[str], refusal: Json, hosts: list[str]) -> Json:
+    # To uncordon a host that is being drained is no remedy.
+    remedies = [r for r in refusal["remedies"] if r["change"].get("uncordon") not in hosts]
+    shown = {key: refusal[key] for key in _SHOWN}
+    return {"instance_ids": instance_ids, **shown, "remedies": remedies}
 
 
 def _unexplained(name: str) -> Json:

@@ -13,6 +13,7 @@ from tests.support.shorthand import (
     result,
     status,
     used,
+    within,
 )
 
 
@@ -68,13 +69,18 @@ def test_a_host_that_fails_every_boot_ranks_last_for_a_while_and_visibly(start_c
 def test_a_penalty_ends_by_itself(start_cell):
     cell = start_cell(penalty_s=2)
     cell.add_hosts(host("broken", vcpu=100), host("sound", vcpu=10))
-    ask_at_once(cell, [request(name, project=name) for name in "abc"])
-    ask_at_once(cell, [request(name, action="retry") for name in "abc"])
 
     def favourite():
         return result(cell.client.plan(request("next"))["outcome"])
 
-    assert favourite() == "sound"
+    def after_three_failed_boots():
+        for name in "abc":
+            cell.client.release(name)
+            adopt(cell, name, "broken", project=name)
+        ask_at_once(cell, [request(name, action="retry") for name in "abc"])
+        return favourite()
+
+    assert within(2, after_three_failed_boots) == "sound"
     wait_until(lambda: favourite() == "broken")
     assert cell.client.host("broken").penalised_until is None
 

@@ -20,14 +20,14 @@ from tests.support.shorthand import (
 APART = [group("anti-affinity")]
 
 
-def test_anti_affinity_holds_between_separate_requests_and_across_a_restart(start_processes):
-    cell = start_processes()
+def test_anti_affinity_holds_between_separate_requests_and_across_a_restart(start_cell):
+    cell = start_cell()
     cell.add_hosts(host("h1"))
     assert result(ask(cell, "a", groups=APART)) == "h1"
     assert result(ask(cell, "b", groups=APART)) == "group_rule"
 
     cell.stop()
-    event = ask(start_processes(cell=cell.settings.cell), "b", groups=APART)
+    event = ask(start_cell(cell=cell.settings.cell), "b", groups=APART)
     assert result(event) == "group_rule"
     assert event["closest"] == [{"host": "h1", "rule": "anti-affinity g", "blocked_by": ["a"]}]
 

@@ -14,6 +14,7 @@ from tests.support.shorthand import (
     result,
     status,
     used,
+    within,
 )
 
 
@@ -70,8 +71,12 @@ def test_a_silent_zone_takes_no_vms_keeps_its_own_and_returns_with_one_heartbeat
     assert result(ask(cell, "anywhere")) == "far"
     assert used(cell) == {"far": 1, "h1": 1, "h2": 0}
 
-    cell.client.heartbeat("h1")
-    assert result(ask(cell, "vm", **in_the_zone)) == "h1"
+    def after_one_heartbeat():
+        cell.client.release("vm")
+        cell.client.heartbeat("h1")
+        return result(ask(cell, "vm", **in_the_zone))
+
+    assert within(2, after_one_heartbeat) == "h1"
 
 
 def test_a_drain_forgets_a_moves_constraint_and_names_a_vms_own_as_the_blocker(cell):

@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+import time
 from uuid import uuid4
 
 import structlog
@@ -80,6 +81,17 @@ def park(cell, ids, wait_s=600, **fields):
 
 def waiting(cell):
     return [p["request_id"] for p in cell.client.items("pending") if p["state"] == "waiting"]
+
+
+def within(seconds, attempt):
+    """The result of the first attempt that ends before something that it relies on can expire."""
+
+    def timed():
+        started = time.monotonic()
+        found = attempt()
+        return [found] if time.monotonic() - started < seconds else None
+
+    return wait_until(timed, 120, "a quick enough attempt")[0]
 
 
 def adopt(cell, instance_id, on, resources=None, **fields):

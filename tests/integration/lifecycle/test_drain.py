@@ -34,10 +34,13 @@ def test_the_previews_moves_count_each_other_and_claim_nothing(cell):
 
 def test_a_dry_run_does_not_even_cordon_and_no_vm_goes_to_another_drained_host(cell):
     cell.add_hosts(*hosts(2), host("h3", vcpu=1))
-    adopt(cell, "a", "h1")
+    for name in "ab":
+        adopt(cell, name, "h1")
 
     [preview] = printed(conductor(cell, "drain h1 h2 --dry-run --json"))
     assert preview["steps"] == [[{"instance_id": "a", "from": "h1", "to": "h3"}]]
+    [blocked] = preview["blocked"]
+    assert (blocked["instance_ids"], blocked["remedies"]) == (["b"], [])
     assert {each.state for each in cell.client.hosts()} == {"ready"}
 
 
