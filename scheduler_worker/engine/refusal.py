@@ -91,7 +91,7 @@ def _shortfall(near: Json, main_rule: str) -> str:
     if "pools_under_min_free" in near:
         return f"{name}{', '.join(near['pools_under_min_free'])} under min_free"
     if "at_most" in near:
-        return f"{name}{available} free, at most {near['at_most']} for one VM"
+        return name + (f"at most {near['at_most']} for one VM" if near["at_most"] else "has none")
     if "has" in near:
         values = (
             f"no {key}" if v is None else f"{key} {spell(v):.80}" for key, v in near["has"].items()

@@ -32,7 +32,7 @@ def test_overcommit_admits_no_vm_larger_than_its_host(make_world, plan):
     assert (outcome["reason"], outcome["retryable"]) == ("never_fits", False)
     assert outcome["message"] == (
         "Not enough vcpu on any host, even if empty: needs 9; "
-        "closest is a (8 free, at most 8 for one VM)"
+        "closest is a (at most 8 for one VM)"
     )
 
 
