@@ -53,9 +53,15 @@ services:
       - ${REDIS_PASSWORD:?run make-secrets.sh}
       - --appendonly
       - "yes"
+      # Snapshots would add nothing to that file, and a failed one stops all writes.
+      - --save
+      - ""
       # Claims are written in batches, so syncing each batch is affordable.
       - --appendfsync
       - always
+      # At this limit placements are refused clearly. Without one, the kernel would kill Redis.
+      - --maxmemory
+      - ${REDIS_MAXMEMORY:-4gb}
       - --maxmemory-policy
       - noeviction
     environment:

@@ -18,6 +18,10 @@ inhibit_rules:
     target_matchers:
       - alertname =~ "SchedulerNoWorker|SchedulerRequestStuck|SchedulerOutboxStuck|SchedulerProcessCutOff"
     equal: [cell]
+  # Redis is often the broker too.
+  - source_matchers: [alertname = SchedulerLedgerDown]
+    target_matchers: [alertname = SchedulerBrokerDown]
+    equal: [cell]
   - source_matchers: [alertname = SchedulerNoWorker]
     target_matchers: [alertname = SchedulerRequestStuck]
     equal: [cell]
