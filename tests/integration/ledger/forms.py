@@ -1,0 +1,66 @@
+"""A cell's ledger as Redis commands, and as its readers see it."""
+
+import json
+from pathlib import Path
+
+from scheduler_worker.engine.allocation import HOST, POOL, PROJECT
+from scheduler_worker.ledger import history, instances, owners, requests
+
+FOLDER = Path(__file__).parent
+CELL = "saved"
+FOR_DECADES = 10**9
+ALL = 1000
+
+
+def dump(client, path):
+    """Plain commands, since DUMP's encoding differs between servers. A character is a byte."""
+    with path.open("w", encoding="ascii") as output:
+        for key in sorted(client.keys(f"{{{CELL}}}:*")):
+            expiry = [["PEXPIRE", key, ttl]] if (ttl := client.pttl(key)) > 0 else []
+            for command in (*_commands(client, key), *expiry):
+                print(json.dumps(command, default=lambda raw: raw.decode("latin-1")), file=output)
+
+
+def load(client, path):
+    for line in path.read_text("ascii").splitlines():
+        client.execute_command(*(str(word).encode("latin-1") for word in json.loads(line)))
+
+
+def _commands(client, key):
+    match client.type(key):
+        case b"string":
+            return [["SET", key, client.get(key)]]
+        case b"hash":
+            return [["HSET", key, *each] for each in sorted(client.hgetall(key).items())]
+        case b"zset":
+            members = client.zrange(key, 0, -1, withscores=True)
+            return [["ZADD", key, score, member] for member, score in members]
+        case b"stream":
+            return [
+                ["XADD", key, entry, *(word for pair in fields.items() for word in pair)]
+                for entry, fields in client.xrange(key)
+            ]
+    raise ValueError(f"{key} is of a type that cannot be saved")
+
+
+def contents(ledger):
+    """All that the API would tell, but for the two fields of a host that follow the clock."""
+    hosts, pools, quotas = (owners.page(ledger, k, None, ALL)[0] for k in (HOST, POOL, PROJECT))
+    for host in hosts:
+        del host["state"], host["penalised_until"]
+    events, cursor = history.events_after(ledger, None, ALL)
+    request_ids = sorted({event["request_id"] for event in events})
+    instance_ids = sorted({name for event in events for name in event["instance_ids"]})
+    statuses = requests.look_up(ledger, request_ids)
+    return {
+        "hosts": hosts,
+        "pools": pools,
+        "quotas": quotas,
+        "instances": {vm["instance_id"]: vm for vm in instances.page(ledger, 0, ALL)[0]},
+        "pending": requests.list_pending(ledger, 0, ALL)[0],
+        "waiting_line": requests.waiting_line(ledger),
+        "outcomes": {name: each.event for name, each in zip(request_ids, statuses, strict=True)},
+        "explanations": {n: history.explanations(ledger, n) for n in request_ids + instance_ids},
+        "events": events,
+        "cursor": cursor,
+    }

@@ -1,0 +1,127 @@
+"""Saves a small ledger with every kind of state, for later releases to open.
+
+Run it once for each new format, and never edit what it wrote:
+
+    faketime 2025-01-01 python -m tests.integration.ledger.save
+
+With the clock set back, every hold and wait has run out by the time that anyone opens the ledger,
+so the tests go the same way on any day. Debian's Redis hangs under faketime; Valkey does not.
+"""
+
+import json
+from tempfile import TemporaryDirectory
+
+from conductor.service.adopting import adopt, fill
+from conductor.service.cell import Cell
+from scheduler_worker.bus import Delivery
+from scheduler_worker.bus.connect import JSON
+from scheduler_worker.contract import Adoption, Heartbeat, Host, Pool, Quota, Request
+from scheduler_worker.cycle import Cycle, Progress
+from scheduler_worker.jobs import decode
+from scheduler_worker.ledger import backup, history, instances, owners, requests
+from scheduler_worker.ledger.server import FORMAT
+from scheduler_worker.metrics import WorkerMetrics
+from scheduler_worker.settings import Settings
+from tests.integration.ledger import forms
+from tests.support.servers import RedisServer, wait_until
+
+DB = {"name": "db", "policy": "anti-affinity", "scope": "rack"}
+APP = [
+    {"name": "app", "policy": "affinity", "scope": "rack"},
+    {"name": "tier", "policy": "partition", "partition": "blue"},
+    {"name": "wide", "policy": "soft-anti-affinity"},
+]
+
+
+def on(host):
+    return {"constraints": [{"attribute": "host", "op": "=", "value": host}]}
+
+
+def define_fleet(ledger):
+    stock = {"vcpu": {"total": 8, "ratio": 2}, "memory_mb": {"total": 8192, "reserved": 512}}
+    thin = {"total": 100, "enforced": False, "min_free": 5, "max_unit": 50}
+    hosts = {
+        "h1": {"attributes": {"rack": "r1", "flags": ["aes"], "ssd": True, "site": "Zürich"}},
+        "h2": {"attributes": {"rack": "r2", "cores": 4.5}},
+        "h3": {"attributes": {"rack": "r3"}},
+        "gpu": {"inventory": stock | {"gpu": 1}, "projects": ["ml"]},
+        "agent": {"inventory": stock | {"disk_gb": thin}, "heartbeat_s": 60},
+        "broken": {},
+        "removed": {},
+    }
+    records = {
+        f"host/{name}": Host(**{"name": name, "inventory": stock, "pools": ["nfs"]} | fields)
+        for name, fields in hosts.items()
+    }
+    records["pool/nfs"] = Pool(name="nfs", inventory={"disk_gb": 100})
+    records["project/web"] = Quota(limits={"vcpu": 8, "instances": 5})
+    owners.define(ledger, records)
+    owners.remove(ledger, "host/removed")
+
+
+def build(cell):
+    ledger = cell.ledger
+    cycle = Cycle(ledger, WorkerMetrics())
+
+    def ask(request_id, *ids, published=True, **fields):
+        size = {} if "action" in fields else {"resources": {"vcpu": 1, "memory_mb": 512}}
+        request = Request(request_id=request_id, instance_ids=list(ids), **size | fields)
+        [body], sent = requests.accept(ledger, [request])[1]
+        progress = Progress(list(decode(Delivery(body.encode(), JSON, sent))))
+        cycle.run(progress)
+        history.mark_published(ledger, progress.receipts if published else [])
+
+    define_fleet(ledger)
+    size = {"vcpu": 1.5, "memory_mb": 1024, "disk_gb": 20}
+    wish = {"attribute": "rack", "op": "in", "value": ["r1", "r2"], "weight": 50}
+    ask("active", "db-1", "db-2", project="web", resources=size, groups=[DB], preferences=[wish])
+    ask("grouped", "app-1", groups=APP, strategy="pack", **on("h1"))
+    ask("gpu", "ml-1", project="ml", resources={"gpu": 1})
+    ask("held", "held-1", hold_s=3600, **on("h2"))
+    ask("expired", "expired-1", hold_s=0.001)
+    wait_until(lambda: instances.expire(ledger, 1))
+    history.mark_published(ledger, history.lease_unpublished(ledger, 1)[0])
+
+    ask("move", "db-1", action="move")
+    ask("booting", "booting-1", hold_s=3600, **on("h3"))
+    ask("resize", "booting-1", action="resize", resources={"vcpu": 2})
+    ask("undone", "app-1", action="resize", resources={"vcpu": 3})
+    instances.settle(ledger, "abort", "app-1", "undone")
+
+    # Three projects' failed boots earn the host a penalty.
+    for project in "abc":
+        vm = Adoption(host="broken", project=project, resources={"vcpu": 1})
+        adopt(cell, {f"retried-{project}": vm}, replace=False)
+        ask(f"retry-{project}", f"retried-{project}", action="retry", **on("h3"))
+    owners.cordon(ledger, "broken", "fails boots")
+    adopt(cell, {"old-1": Adoption(host="agent", resources={"disk_gb": 10})}, replace=False)
+    fill(cell, {"host/agent": {"vcpu": 2, "disk_gb": 10}})
+    report = Heartbeat(free={"disk_gb": 3}, instances=["old-1"])
+    owners.heartbeats(ledger, [("host/agent", report)])
+
+    ask("refused", "huge-1", resources={"vcpu": 99})
+    ask("cancelled", "ml-2", project="ml", resources={"gpu": 1}, wait_s=3600)
+    requests.cancel(ledger, "cancelled")
+    history.mark_published(ledger, history.lease_unpublished(ledger, 1)[0])
+    ask("waits-for-gpu", "ml-3", project="ml", resources={"gpu": 1}, wait_s=3600)
+    ask("waits-in-vain", "web-9", project="web", resources={"vcpu": 8}, wait_s=3600, priority=5)
+    ask("unpublished", "quiet-1", published=False, **on("h2"))
+    queued = Request(request_id="queued", instance_ids=["late-1"], resources={"vcpu": 1})
+    requests.accept(ledger, [queued])
+
+
+def main():
+    folder = forms.FOLDER / f"format-{FORMAT}"
+    folder.mkdir()
+    with TemporaryDirectory() as scratch, RedisServer(scratch) as server:
+        lasting = {"retention_s": forms.FOR_DECADES, "penalty_s": forms.FOR_DECADES}
+        cell = Cell(Settings(cell=forms.CELL, redis_url=server.url, **lasting))
+        build(cell)
+        forms.dump(server.client, folder / "redis.jsonl")
+        lines = "".join(json.dumps(line) + "\n" for line in backup.export(cell.ledger))
+        (folder / "export.jsonl").write_text(lines, "ascii")
+        (folder / "contents.json").write_text(json.dumps(forms.contents(cell.ledger)), "ascii")
+
+
+if __name__ == "__main__":
+    main()

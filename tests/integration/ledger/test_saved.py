@@ -1,0 +1,133 @@
+"""Each ledger that a release has saved opens whole, and can be worked with."""
+
+import json
+
+import pytest
+
+from conductor import ApiError, Subscriber
+from conductor.importers import read_fleet
+from conductor.service.cell import Cell
+from conductor.service.importing import import_bundle
+from scheduler_worker.ledger.server import FORMAT
+from scheduler_worker.settings import Settings
+from tests.integration.ledger import forms
+from tests.support.cells import ThreadCell
+from tests.support.servers import RedisServer, wait_until
+
+DB = {"name": "db", "policy": "anti-affinity", "scope": "rack"}
+
+
+@pytest.fixture(params=range(1, FORMAT + 1))
+def folder(request):
+    return forms.FOLDER / f"format-{request.param}"
+
+
+@pytest.fixture
+def saved(folder):
+    return json.loads((folder / "contents.json").read_text("ascii"))
+
+
+@pytest.fixture
+def server(tmp_path):
+    with RedisServer(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def options(server):
+    return {"cell": forms.CELL, "redis_url": server.url, "retention_s": forms.FOR_DECADES}
+
+
+@pytest.fixture(params=["redis", "export"])
+def opened(request, folder, server, options):
+    """The ledger, before any process has worked on it."""
+    cell = Cell(Settings(**options))
+    if request.param == "redis":
+        forms.load(server.client, folder / "redis.jsonl")
+    else:
+        import_bundle(cell, read_fleet([folder / "export.jsonl"])[0], dry_run=False)
+    yield cell.ledger
+    cell.ledger.close()
+
+
+def known_then(found, saved):
+    """What was found, less the fields that later releases have added to a record."""
+    if isinstance(found, dict) and isinstance(saved, dict):
+        return {key: known_then(found[key], saved[key]) for key in found if key in saved}
+    if isinstance(found, list) and isinstance(saved, list) and len(found) == len(saved):
+        return [known_then(*pair) for pair in zip(found, saved, strict=True)]
+    return found
+
+
+def audit(cell):
+    return [each for each in cell.client.call("GET", "audit")["findings"] if each["drift"]]
+
+
+def test_it_opens_whole(opened, saved):
+    found = forms.contents(opened)
+    assert known_then(found, saved) == saved
+    assert found["instances"].keys() == saved["instances"].keys()
+
+
+def test_what_was_unfinished_is_finished(opened, options, saved):
+    subscriber = Subscriber("reader", broker_url=options["redis_url"], cell=forms.CELL)
+    with subscriber, ThreadCell(**options, resend_after_s=0.5).start(workers=0) as cell:
+        cell.client.release("ml-1")
+        cell.add_worker()
+        assert cell.client.outcome("waits-for-gpu", 60).selections[0].host == "gpu"
+        assert cell.client.outcome("waits-in-vain", 60).reason == "quota_exceeded"
+        assert cell.client.outcome("queued", 60).type == "placement.selected"
+
+        due = {("placement.selected", "unpublished"), ("allocation.expired", "held")}
+        for event in subscriber.events(idle_s=60):
+            if not (due := due - {(event.type, event.request_id)}):
+                break
+        assert not due
+        with pytest.raises(ApiError, match="expired or was released"):
+            cell.client.confirm("held-1", "held")
+        later, _ = cell.client.events(after=saved["cursor"])
+        ended = ["held", "queued", "waits-for-gpu", "waits-in-vain"]
+        assert sorted(event.request_id for event in later) == ended
+        assert audit(cell) == []
+
+
+def test_its_rules_and_claims_still_hold(opened, options, saved):
+    with ThreadCell(**options).start() as cell:
+        client = cell.client
+
+        def place(name, **fields):
+            return client.place({"instance_ids": [name], "resources": {"vcpu": 1}} | fields)
+
+        repeat = client.place(saved["explanations"]["active"][0]["request"])
+        assert repeat.event_id == saved["outcomes"]["active"]["event_id"]
+        assert client.host("broken").state == "cordoned"
+        assert client.host("broken").penalised_until is not None
+        assert place("big", project="web", resources={"vcpu": 6}).reason == "quota_exceeded"
+        assert place("disk", resources={"disk_gb": 61}).reason == "no_capacity"
+
+        # While db-1 moves, the group is in all three racks.
+        assert place("db-3", project="web", groups=[DB]).reason == "group_rule"
+        assert client.confirm("db-1", "move").host == "h3"
+        assert place("db-3", project="web", groups=[DB]).selections[0].host == "h1"
+
+        assert client.confirm("booting-1", "booting").state == "moving"
+        assert client.abort("booting-1", "resize").state == "active"
+        assert client.abort("app-1", "undone").resources["vcpu"] == 1
+        stuck = client.place({"action": "move", "instance_ids": ["app-1"]})
+        assert "host = h1" in [each.rule for each in stuck.rejected]
+        assert audit(cell) == []
+
+        for name in {*saved["instances"], "db-3", "late-1", "ml-3"}:
+            client.release(name)
+        owners = [each for kind in ("hosts", "pools", "quotas") for each in client.items(kind)]
+        assert [each for each in owners if any(each["used"].values())] == []
+        assert audit(cell) == []
+
+
+def test_a_running_cell_takes_an_export_with_all_its_history(folder, saved, options):
+    """Its overdue holds and waits make new events at once, which must not shut out the old."""
+    with ThreadCell(**options).start() as cell:
+        run = cell.run("import", folder / "export.jsonl")
+        assert run.returncode == 0, run.stderr
+        wait_until(lambda: len(cell.events()) > len(saved["events"]), 20, "the saved events")
+        assert known_then(cell.events()[: len(saved["events"])], saved["events"]) == saved["events"]
