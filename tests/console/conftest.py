@@ -14,30 +14,35 @@ STAY_OFFLINE = [
 ]
 
 
+# One tab for all, as each new one costs seconds. Each test's cell is an origin of its own.
 # Not for the whole session: Playwright holds this thread's event loop, which other tests need.
 @pytest.fixture(scope="module")
-def browser():
+def tab():
     program = next(filter(None, map(shutil.which, BROWSERS)), None)
     if not program:
         pytest.skip("needs Chromium or Chrome on PATH")
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=STAY_OFFLINE)
+        tab = playwright.chromium.launch(executable_path=program, args=STAY_OFFLINE).new_page()
+        tab.set_default_timeout(60_000)
+        tab.clock.install()
+        yield tab
 
 
 @pytest.fixture
-def page(browser):
-    """A tab. The test fails if a script throws or the page breaks its own security policy."""
+def page(tab):
+    """The test fails if a script throws or the page breaks its own security policy."""
     faults = []
 
     def note(message):
         if message.type == "error" and not message.text.startswith("Failed to load resource"):
             faults.append(message.text)
 
-    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
-        page = context.new_page()
-        page.set_default_timeout(60_000)
-        page.on("pageerror", faults.append)
-        page.on("console", note)
-        yield page
+    listeners = {"pageerror": lambda error: faults.append(error), "console": note}
+    tab.set_viewport_size({"width": 1000, "height": 700})
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    yield tab
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert faults == []

@@ -29,11 +29,7 @@ def test_only_an_empty_host_reads_0_and_only_a_full_one_100(cell):
     ]
 
 
-@pytest.mark.parametrize(
-    ("resource", "use"),
-    [("", [50, 0]), ("vcpu", [25, 0]), ("gpu", [50, -1]), ("unheard_of", [-1, -1])],
-)
-def test_it_shows_the_chosen_resource_or_else_the_fullest(cell, resource, use):
+def test_it_shows_the_chosen_resource_or_else_the_fullest(cell):
     cell.add_hosts(
         {"name": "a", "inventory": {"vcpu": 4, "gpu": 2}},
         {"name": "b", "inventory": {"vcpu": 4, "gpu": 0}},
@@ -41,9 +37,13 @@ def test_it_shows_the_chosen_resource_or_else_the_fullest(cell, resource, use):
     body = {"host": "a", "resources": {"vcpu": 1, "gpu": 1}}
     cell.http.put("/v1/instances/vm", json=body).raise_for_status()
 
-    found = cell.http.get("/v1/heatmap", params={"resource": resource} if resource else {}).json()
-    assert found["groups"][0]["use"] == use
-    assert found["resources"] == [
+    def heatmap(**query):
+        return cell.http.get("/v1/heatmap", params=query).json()
+
+    assert heatmap()["groups"][0]["use"] == [50, 0]
+    for resource, use in {"vcpu": [25, 0], "gpu": [50, -1], "unheard_of": [-1, -1]}.items():
+        assert heatmap(resource=resource)["groups"][0]["use"] == use
+    assert heatmap()["resources"] == [
         {"name": "vcpu", "capacity": 8, "used": 1},
         {"name": "gpu", "capacity": 2, "used": 1},
     ]

@@ -1,5 +1,6 @@
 """The ledger goes back in time, or loses everything, under workers that remember more."""
 
+import json
 import shutil
 
 from scheduler_worker.bus import open_bus
@@ -81,7 +82,7 @@ def test_the_documented_steps_recover_from_an_export(own_redis, start_cell, tmp_
     cell.stop_workers()
     assert cell.run("import", export).returncode == 0
     cell.client.heartbeat("h1", instances=["vm-kept", "vm-booted"])
-    drift = cell.client.call("GET", "audit", grace_s=0)["findings"]
+    drift = json.loads(cell.run("audit", "--grace", 0, "--json").stdout)["findings"]
     assert {each["subject"]: each["kind"] for each in drift} == {
         "vm-booted": "unknown_vm",
         "vm-deleted": "missing_vm",

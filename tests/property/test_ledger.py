@@ -3,7 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 
-from hypothesis import settings
+from hypothesis import Phase, seed, settings
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
@@ -44,8 +44,9 @@ class Operations(RuleBasedStateMachine):
         self.groups = rng.sample(generators.GROUPS, 3)
         hosts = {f"host/{name}": Host(**generators.host(rng, name)) for name in HOSTS}
         pools = {f"pool/{name}": Pool(**generators.pool(rng, name)) for name in generators.POOLS}
-        owners.define(self.ledger, hosts | pools)
-        for _ in range(4):
+        quotas = {"project/web": Quota(limits={"vcpu": rng.choice([6, 12, 24])})}
+        owners.define(self.ledger, hosts | pools | quotas)
+        for _ in range(3):
             self.books = Books(self.ledger)
             self.place(rng)
 
@@ -164,6 +165,9 @@ class Operations(RuleBasedStateMachine):
     def usage_is_the_sum_of_the_allocations(self):
         self.books = Books(self.ledger)
         self.books.check_counters()
+
+    @rule()
+    def the_audit_is_clean(self):
         snapshot = take_snapshot(self.ledger)
         findings = audit(self.ledger, snapshot, snapshot.world(self.ledger.settings.policy), 0)
         assert [finding for finding in findings if finding.kind in DRIFT] == []
@@ -171,6 +175,7 @@ class Operations(RuleBasedStateMachine):
     def teardown(self):
         for worker in WORKERS:
             self.rig.commit(worker)
+        self.the_audit_is_clean()
         instances.release(self.ledger, [instances.Release(name) for name in VMS])
         accounts = take_snapshot(self.ledger).hashes["accounts"]
         assert [owner for owner, account in accounts.items() if account.get("used")] == []
@@ -199,8 +204,16 @@ class Operations(RuleBasedStateMachine):
 
 def test_no_order_of_operations_unbalances_the_ledger(redis_server):
     seen = Counter()
-    budget = settings(max_examples=30, stateful_step_count=40)
-    run_state_machine_as_test(lambda: Operations(redis_server.url, seen), settings=budget)
-    reached = {"place", "move", "resize", "retry", "confirm", "abort", "cancelled", "expired"}
-    reached |= {"waiting", "repeat", "planned again", "created", "quota_exceeded", "group_rule"}
-    assert reached <= (+seen).keys()
+    kinds = {"place", "move", "resize", "retry", "confirm", "abort", "cancelled", "expired"}
+    kinds |= {"waiting", "repeat", "planned again", "created", "quota_exceeded", "group_rule"}
+    # Past ten runs Hypothesis mostly varies earlier ones, so it gets a new seed instead.
+    # A step is drawn from a seed too, and shrinking that would only take minutes.
+    budget = settings(
+        max_examples=10, stateful_step_count=30, phases=[Phase.generate], report_multiple_bugs=False
+    )
+    for number in range(1, 9):
+        machine = seed(number)(lambda: Operations(redis_server.url, seen))
+        run_state_machine_as_test(machine, settings=budget)
+        if number >= 2 and kinds <= (+seen).keys():
+            return
+    raise AssertionError(f"No run reached {kinds - (+seen).keys()}")

@@ -1,5 +1,7 @@
 """Calls that schemathesis makes up from the OpenAPI document, valid and not."""
 
+from contextlib import suppress
+
 import pytest
 import requests
 import schemathesis
@@ -9,8 +11,9 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
 from tests.support.access import vm
-from tests.support.cells import ThreadCell
 
+EXAMPLES = 10
+"""Of each route, in each mode. A batch is slow to make up, and is only a list of requests."""
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,
@@ -19,15 +22,14 @@ CHECKS = [
 ]
 
 
-@pytest.fixture(scope="module")
-def stocked(redis_server):
+@pytest.fixture
+def stocked(cell):
     """Everything in it is called 0, which is the name that is generated most."""
-    with ThreadCell(redis_server.url).start() as cell:
-        cell.client.put_pool({"name": "0", "inventory": {"disk_gb": 100}})
-        cell.client.put_host({"name": "0", "inventory": {"vcpu": 8, "0": 8}, "pools": ["0"]})
-        cell.client.put_quota("0", {"vcpu": 8})
-        cell.client.place(vm(request_id="0", instance_ids=["0"], hold_s=3600))
-        yield cell
+    cell.client.put_pool({"name": "0", "inventory": {"disk_gb": 100}})
+    cell.client.put_host({"name": "0", "inventory": {"vcpu": 8, "0": 8}, "pools": ["0"]})
+    cell.client.put_quota("0", {"vcpu": 8})
+    cell.client.place(vm(request_id="0", instance_ids=["0"], hold_s=3600))
+    return cell
 
 
 @pytest.mark.parametrize("mode", [GenerationMode.POSITIVE, GenerationMode.NEGATIVE])
@@ -45,12 +47,22 @@ def test_every_answer_is_one_that_the_document_describes(stocked, mode):
 
 
 def exercise(operation, mode, url, session):
-    @settings(max_examples=15, phases=[Phase.generate])
+    examples = 2 if operation.path.endswith("batches") else EXAMPLES
+
+    @settings(max_examples=examples, phases=[Phase.generate])
     @given(operation.as_strategy(mode))
     def call(case):
-        # A valid timeout would only make the test wait.
-        if mode.is_positive and case.query:
-            case.query.pop("timeout", None)
-        case.call_and_validate(url, session, checks=CHECKS)
+        if would_wait(case):
+            case.query["timeout"] = 0
+        case.call_and_validate(url, session, checks=CHECKS, timeout=60)
 
     call()
+
+
+def would_wait(case):
+    sent = case.query.get("timeout") if isinstance(case.query, dict) else None
+    for value in sent if isinstance(sent, list) else [sent]:
+        with suppress(TypeError, ValueError, OverflowError):
+            if 0 < float(value) <= 3600:
+                return True
+    return False

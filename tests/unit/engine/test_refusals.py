@@ -31,8 +31,7 @@ def test_overcommit_admits_no_vm_larger_than_its_host(make_world, plan):
     outcome = plan(world, resources={"vcpu": 9})
     assert (outcome["reason"], outcome["retryable"]) == ("never_fits", False)
     assert outcome["message"] == (
-        "Not enough vcpu on any host, even if empty: needs 9; "
-        "closest is a (at most 8 for one VM)"
+        "Not enough vcpu on any host, even if empty: needs 9; closest is a (at most 8 for one VM)"
     )
 
 
