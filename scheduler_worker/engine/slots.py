@@ -31,6 +31,10 @@ def host_limits(demand: Demand, world: World) -> dict[str, Amounts]:
     for resource, amount in demand.resources.items():
         column = world.fleet.hosts.column(resource)
         limits[resource] = (column.free - column.floor) // amount
+        if resource in world.fleet.pools.columns:
+            copies, usable = _pool_copies(resource, amount, world)
+            pooled = np.append(copies, 0)[usable].sum(axis=1)
+            limits[resource] = np.where(column.present, limits[resource], pooled)
     if (builds := builds_left(demand, world)) is not None:
         limits[BUILDS_RULE] = builds
     for limit in _group_limits(demand, world):
@@ -101,19 +105,25 @@ def _group_limits(demand: Demand, world: World) -> list[SharedLimit]:
     return limits
 
 
-def _pool_limit(resource: str, amount: int, world: World) -> SharedLimit:
+def _pool_copies(resource: str, amount: int, world: World) -> tuple[Amounts, Rows]:
+    """How many copies each pool holds, and each host's usable pools, padded with -1."""
     fleet = world.fleet
     column = fleet.pools.columns[resource]
     roomy = fleet.pool_spare(resource) >= amount
     copies = np.minimum((column.free - column.floor) // amount, PLENTY) * roomy
     listed = fleet.pool_rows()
     usable = np.append(roomy, False)[listed] & ~fleet.hosts.column(resource).present[:, None]
+    return copies, np.where(usable, listed, -1)
+
+
+def _pool_limit(resource: str, amount: int, world: World) -> SharedLimit:
+    copies, usable = _pool_copies(resource, amount, world)
     # Hosts that list the same usable pools draw on one allowance: the sum of those pools.
-    sets, codes = np.unique(np.where(usable, listed, -1), axis=0, return_inverse=True)
+    sets, codes = np.unique(usable, axis=0, return_inverse=True)
     members = [set(pools) - {-1} for pools in sets.tolist()]
     if sum(map(len, members)) == len(set().union(*members)):
         sums = [copies[list(pools)].sum() if pools else PLENTY for pools in members]
         return SharedLimit(resource, codes.ravel(), np.array(sums))
     # The sets overlap, so all that can be said quickly is what the pools hold together.
-    pooled = usable.any(axis=1).astype(np.intp)
+    pooled = np.where((usable >= 0).any(axis=1), 1, 0)
     return SharedLimit(resource, pooled, np.array([PLENTY, copies.sum()]), exact=False)
