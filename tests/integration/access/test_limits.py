@@ -56,6 +56,7 @@ OF_HOSTS = [
 ]
 TESTED_BELOW = {
     "MAX_BODY_BYTES",
+    "MAX_BYTES_TIMES_INSTANCES",
     "MAX_IMPORT_BYTES",
     "MAX_REQUESTS_PER_BODY",
     "MAX_REPORTED_INSTANCES",
@@ -95,6 +96,13 @@ def test_a_host(roomy, limit, field, fields):
     assert put(most).status_code == 200
     assert field in (refusal := detail(put(most + 1), 422))
     assert str(most) in refusal
+
+
+def test_long_rules_for_many_instances(roomy):
+    over = vm(instance_ids=names(200), constraints=rule("!=", "x" * 4000)["constraints"] * 10)
+    refusal = detail(roomy.http.post("/v1/placements", json=over), 422)
+    for message in (refusal, queued(roomy, over)[0]["message"]):
+        assert "at most 103 instances" in message
 
 
 def test_reported_instances(roomy):
