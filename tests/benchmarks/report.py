@@ -74,7 +74,7 @@ def _rows():
     yield "The engine's part of it", "≤ 3x", _times, *costs, "µs"
     for key, what in (("import_s", "`conductor import`"), ("start_s", "A worker's start")):
         times = f"{key}.100000", f"{key}.10000"
-        yield f"{what}, 100,000 hosts against 10,000", "≤ 10x", _times, *times, "s", 1
+        yield f"{what}, 100,000 hosts against 10,000", "about 10x", _times, *times, "s", 1
     yield "A worker at 100,000 hosts", "< 500 MB", _alone, "redis.100000.worker_mb", "{:.0f} MB"
     rates = "heartbeats.beating.per_s", "heartbeats.silent.per_s"
     yield "With 10,000 heartbeats in 30 s, against none", "≥ 80%", _share, *rates

@@ -75,7 +75,7 @@ def scale(rig):
 def nova(python):
     """Real Nova's filters and weighers, in memory, with no claim and no broker."""
     figures = {}
-    for hosts, requests in ((1000, 20), (10_000, 4)):
+    for hosts, requests in ((1000, 50), (10_000, 10)):
         words = ["filter", "--hosts", str(hosts), "--requests", str(requests)]
         command = [python, "-B", SHARED / "peers" / "nova_bench.py", *words]
         result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
