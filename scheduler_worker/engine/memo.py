@@ -1,4 +1,4 @@
-"""A cache with a bound in bytes."""
+"""A cache that is bounded in bytes and in entries."""
 
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _BUDGET_BYTES = 64 << 20
-_OVERHEAD_BYTES = 2048
+_MOST_ENTRIES = 4096
+"""A small fleet's values are so small that bytes alone would keep every one-off rule for days."""
 
 
 class Memo:
@@ -21,8 +22,8 @@ class Memo:
         if entry is None:
             value = build()
             # Keys hold tenants' text, so they count too.
-            size = _OVERHEAD_BYTES + len(repr(key)) + getattr(value, "nbytes", 0)
-            while self._entries and self._bytes + size > _BUDGET_BYTES:
+            size = len(repr(key)) + getattr(value, "nbytes", 0)
+            while self._lacks_room(size):
                 self._bytes -= self._entries.pop(next(iter(self._entries)))[1]
             entry = self._entries[key] = (value, size)
             self._bytes += size
@@ -32,3 +33,7 @@ class Memo:
     def clear(self) -> None:
         self._entries.clear()
         self._bytes = 0
+
+    def _lacks_room(self, size: int) -> bool:
+        count = len(self._entries)
+        return count >= _MOST_ENTRIES or (count > 0 and self._bytes + size > _BUDGET_BYTES)

@@ -25,7 +25,9 @@ _HOSTS = [
 ]
 _AT_ONCE, _PER_SECOND, _SAMPLES = 500, 2000, 10
 _MOST_GROWTH = 1.1
-"""Of the peak in the second half of the run, over that in the first."""
+"""Of the peak in the last tenth of the run, over that in the fifth."""
+# An audit's journal swells Redis for half a minute, which would pass for a leak or hide one.
+_SETTINGS = {"retention_s": 2, "audit_every_s": 0, "log_level": "warning"}
 
 
 def request(number):
@@ -86,15 +88,14 @@ def main():
     with (
         tempfile.TemporaryDirectory() as folder,
         RedisServer(Path(folder)) as redis,
-        ForkedCell(redis.url, folder, retention_s=2, log_level="warning") as cell,
+        ForkedCell(redis.url, folder, **_SETTINGS) as cell,
     ):
         cell.start().add_hosts(*_HOSTS)
         for done, peak in soak(cell, cycles):
             peaks.append(peak)
             sizes = ", ".join(f"{name} {size:.1f} MiB" for name, size in peak.items())
             print(f"{done:>9,} cycles: {sizes}", flush=True)
-    halves = peaks[: _SAMPLES // 2], peaks[_SAMPLES // 2 :]
-    early, late = ({name: max(p[name] for p in half) for name in peaks[0]} for half in halves)
+    early, late = peaks[_SAMPLES // 2 - 1], peaks[-1]
     grown = [name for name in early if late[name] > _MOST_GROWTH * early[name]]
     sys.exit(f"Still growing: {', '.join(grown)}" if grown else 0)
 
