@@ -32,8 +32,8 @@ class Attribute:
 class Scope:
     """The hosts divided into domains by an attribute."""
 
-    def __init__(self, attribute: Attribute) -> None:
-        names = [domain_name(value) for value in attribute.values]
+    def __init__(self, name: str, attribute: Attribute) -> None:
+        names = [domain_name(name, value) for value in attribute.values]
         self.domains: list[str | None] = list(dict.fromkeys(names))
         """By code; None gathers the hosts that are in no domain."""
         self._codes = {domain: code for code, domain in enumerate(self.domains)}

@@ -88,7 +88,7 @@ class Fleet:
 
     def scope(self, attribute: str) -> Scope:
         return self.by_definition.get(
-            ("scope", attribute), lambda: Scope(self.attribute(attribute))
+            ("scope", attribute), lambda: Scope(attribute, self.attribute(attribute))
         )
 
     def pool_rows(self) -> Rows:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any
+from unicodedata import normalize
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
@@ -47,7 +48,7 @@ def predicate(test: Constraint) -> Predicate:
                 isinstance(value, list) and all(any(map(equal, value)) for equal in each)
             )
         case "glob":
-            return lambda value: any(fnmatchcase(text, wanted) for text in _texts(value))
+            return lambda value: any(fnmatchcase(text, _composed(wanted)) for text in _texts(value))
         case "regex":
             pattern = compile_regex(wanted)
             return lambda value: any(map(pattern.search, _texts(value)))
@@ -71,22 +72,23 @@ def unreadable_as(test: Constraint, value: Any) -> str | None:
     return None
 
 
-def domain_name(value: Any) -> str | None:
+def domain_name(scope: str, value: Any) -> str | None:
     """The domain of a host with this value for a group's scope. Several values make none."""
-    texts = _texts(value)
+    # Two hosts are two domains, however alike their names look.
+    texts = [value] if scope == "host" else _texts(value)
     return texts[0] if len(texts) == 1 else None
 
 
 def _one_of(items: list[Any]) -> Predicate:
     # Kept apart by type, because to Python True equals 1.
-    texts = {item for item in items if isinstance(item, str)}
+    texts = {_composed(item) for item in items if isinstance(item, str)}
     flags = {item for item in items if isinstance(item, bool)}
     numbers = {item for item in items if not isinstance(item, str | bool)}
 
     def equal(value: Any) -> bool:
         if isinstance(value, bool):
             return value in flags
-        if isinstance(value, str) and value in texts:
+        if isinstance(value, str) and _composed(value) in texts:
             return True
         return bool(numbers) and _number(value) in numbers
 
@@ -103,10 +105,16 @@ def _number(value: Any) -> float | None:
 
 def _texts(value: Any) -> list[str]:
     if value is None or isinstance(value, list):
-        return value or []
+        return [_composed(item) for item in value or []]
     if isinstance(value, bool):
         return [str(value).lower()]
-    return [str(int(value) if isinstance(value, float) and value.is_integer() else value)]
+    whole = isinstance(value, float) and value.is_integer()
+    return [_composed(str(int(value) if whole else value))]
+
+
+def _composed(text: str) -> str:
+    """Unicode has two ways to write ü, which must not turn one rack into two."""
+    return normalize("NFC", text)
 
 
 def _version(value: Any) -> Version | None:

@@ -90,7 +90,7 @@ def _item(owner: str, record: Definition, cordons: Mapping[str, str]) -> Json:
         item["heartbeat_ms"] = record.heartbeat_s and max(1, round(record.heartbeat_s * 1000))
         item["cordon"] = cordons.get(record.name)
         attributes = {**record.attributes, "host": record.name}
-        item["domains"] = {name: domain_name(value) for name, value in attributes.items()}
+        item["domains"] = {name: domain_name(name, value) for name, value in attributes.items()}
     return item
 
 

@@ -4,6 +4,7 @@ from pydantic import ValidationError
 from scheduler_worker.contract import Constraint
 
 MISSING = None
+ONE_CHARACTER, TWO_CHARACTERS = "\u00fc", "u\u0308"
 
 
 @pytest.mark.parametrize(
@@ -15,6 +16,11 @@ MISSING = None
         (16, "=", "16", False),
         ("9007199254740993", "=", 9007199254740992, False),
         ("KVM", "=", "kvm", False),
+        (TWO_CHARACTERS, "=", ONE_CHARACTER, True),
+        (ONE_CHARACTER, "not_in", [TWO_CHARACTERS], False),
+        ([TWO_CHARACTERS], "contains", ONE_CHARACTER, True),
+        (ONE_CHARACTER, "glob", TWO_CHARACTERS, True),
+        ([TWO_CHARACTERS], "regex", ONE_CHARACTER, True),
         (True, "=", 1, False),
         ("true", "=", True, False),
         (["kvm"], "=", "kvm", False),
@@ -85,3 +91,11 @@ def test_an_operator_and_its_negation(make_world, plan, has, op, value, fits):
 def test_a_value_that_does_not_suit_its_operator_is_refused(op, value, complaint):
     with pytest.raises(ValidationError, match=complaint):
         Constraint(attribute="x", op=op, value=value)
+
+
+@pytest.mark.parametrize(("scope", "apart"), [("rack", False), ("host", True)])
+def test_two_spellings_make_one_rack_but_two_hosts(make_world, plan, scope, apart):
+    spellings = (ONE_CHARACTER, TWO_CHARACTERS)
+    world = make_world({name: {"attributes": {"rack": name}} for name in spellings})
+    groups = [{"name": "db", "policy": "anti-affinity", "scope": scope}]
+    assert bool(plan(world, instance_ids=["a", "b"], groups=groups)["host"]) is apart
