@@ -22,7 +22,7 @@ class Child:
     def start(self) -> None:
         output = self.log.open("ab") if self.log else None
         self.process = subprocess.Popen(
-            ["sh", "-c", _TETHER, "sh", *self.command],
+            ["/bin/sh", "-c", _TETHER, "sh", *self.command],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
