@@ -40,7 +40,7 @@ def dev(folder, log, workers):
 def stack_of(process):
     """Its descendants, but for the watcher that ties it to this test."""
     found = psutil.Process(process.pid).children()
-    leaders = [each for each in found if each.cmdline()[0] != "sh"]
+    leaders = [each for each in found if each.cmdline()[0] != "/bin/sh"]
     return [each for leader in leaders for each in (leader, *leader.children(recursive=True))]
 
 
