@@ -4,6 +4,6 @@ These names and those in `scheduler_worker.contract` are the whole public Python
 """
 
 from conductor.client import ApiError, Client, StillPendingError
-from conductor.subscriber import Subscriber
+from conductor.client.subscriber import Subscriber
 
 __all__ = ["ApiError", "Client", "StillPendingError", "Subscriber"]

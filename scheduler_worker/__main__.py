@@ -1,5 +1,5 @@
 """`python -m scheduler_worker` is the `scheduler-worker` command."""
 
-from scheduler_worker.main import main
+from scheduler_worker.worker.command import main
 
 main()

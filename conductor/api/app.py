@@ -12,13 +12,13 @@ import uvicorn
 from fastapi import FastAPI
 
 from conductor import console
-from conductor.api import fleet, instances, monitoring, operations, placements, questions
+from conductor.api import fleet, instances, maintenance, monitoring, placements, questions
 from conductor.api.gate import Gate, is_open
 from conductor.api.problems import PROBLEM, Problem, handle_errors
 from conductor.service.conductor import Conductor
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.logs import log
-from scheduler_worker.settings import Settings, SettingsError
+from scheduler_worker.runtime.logs import log
+from scheduler_worker.runtime.settings import Settings, SettingsError
 
 
 def create_app(conductor: Conductor) -> FastAPI:
@@ -41,7 +41,7 @@ def create_app(conductor: Conductor) -> FastAPI:
         redirect_slashes=False,
         separate_input_output_schemas=False,
     )
-    for area in (placements, instances, fleet, questions, operations, monitoring, console):
+    for area in (placements, instances, fleet, questions, maintenance, monitoring, console):
         app.include_router(area.routes(conductor))
     handle_errors(app)
     app.add_middleware(Gate, tokens=conductor.cell.settings.tokens)

@@ -20,10 +20,10 @@ from scheduler_worker.contract.hosts import (
     Quota,
     QuotaStatus,
 )
-from scheduler_worker.engine.allocation import HOST, POOL, PROJECT
-from scheduler_worker.engine.demand import InvalidRequestError
+from scheduler_worker.engine.rules.demand import InvalidRequestError
+from scheduler_worker.engine.state.allocation import HOST, POOL, PROJECT
 from scheduler_worker.ledger import NotFoundError, owners
-from scheduler_worker.logs import log
+from scheduler_worker.runtime.logs import log
 
 After = Annotated[Name | None, Query()]
 _OWN_AGENT = allow("agent")

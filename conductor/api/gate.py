@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from conductor.api.problems import problem
 from scheduler_worker.contract import limits
-from scheduler_worker.settings import Role, Token
+from scheduler_worker.runtime.settings import Role, Token
 
 IMPORTS = "/v1/imports"
 _LOCAL_ORIGIN = re.compile(rb"https?://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")

@@ -12,10 +12,10 @@ from conductor.service import adopting
 from conductor.service.conductor import Conductor
 from scheduler_worker.contract.fields import Name
 from scheduler_worker.contract.instances import Adoption, Claim, Instance
-from scheduler_worker.engine.demand import InvalidRequestError
+from scheduler_worker.engine.rules.demand import InvalidRequestError
 from scheduler_worker.ledger import ConflictError, instances
 from scheduler_worker.ledger.instances import Release
-from scheduler_worker.logs import log
+from scheduler_worker.runtime.logs import log
 
 QueryName = Annotated[Name | None, Query()]
 

@@ -14,15 +14,15 @@ from conductor.api.gate import IMPORTS, OPERATORS, READERS
 from conductor.api.problems import answer
 from conductor.api.reading import StrictRoute
 from conductor.api.shapes import Drain, Repair, returns
-from conductor.bundle import Bundle
+from conductor.files.import_data import ImportData
 from conductor.service import draining, importing, surveys
 from conductor.service.conductor import Conductor
-from scheduler_worker.bodies import parse_json
 from scheduler_worker.contract.errors import describe
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.engine.demand import InvalidRequestError
-from scheduler_worker.ledger import audit, backup
-from scheduler_worker.logs import log
+from scheduler_worker.engine.rules.demand import InvalidRequestError
+from scheduler_worker.ledger.maintenance import audit, backup
+from scheduler_worker.runtime.bodies import parse_json
+from scheduler_worker.runtime.logs import log
 
 Grace = Annotated[float, Query(ge=0, le=3600, description="How long a boot or deletion may take")]
 _LINES = "application/x-ndjson"
@@ -47,19 +47,19 @@ def routes(conductor: Conductor) -> APIRouter:
         """Audit again, and mend those of the previewed findings that still stand."""
         return answer(surveys.run_audit(cell, grace_s, set(body.findings)))
 
-    bundle_body = {"content": {"application/json": {"schema": {"type": "object"}}}}
+    import_body = {"content": {"application/json": {"schema": {"type": "object"}}}}
 
     @router.post(
         IMPORTS,
         dependencies=OPERATORS,
         responses=returns(Json),
-        openapi_extra={"requestBody": bundle_body | {"required": True}},
+        openapi_extra={"requestBody": import_body | {"required": True}},
     )
-    async def run_import(request: Request, dry_run: bool = False) -> Response:
+    async def import_fleet(request: Request, dry_run: bool = False) -> Response:
         """What `conductor import` sends. Its body may change between releases."""
         # Parsed in a thread, since a large body would stall every other caller.
-        bundle = await run_in_threadpool(_parse_bundle, await request.body())
-        report = await run_in_threadpool(importing.import_bundle, cell, bundle, dry_run=dry_run)
+        data = await run_in_threadpool(_parse_import, await request.body())
+        report = await run_in_threadpool(importing.run_import, cell, data, dry_run=dry_run)
         log.info("imported", **{key: value for key, value in report.items() if key != "warnings"})
         return answer(report)
 
@@ -73,9 +73,9 @@ def routes(conductor: Conductor) -> APIRouter:
     return router
 
 
-def _parse_bundle(body: bytes) -> Bundle:
+def _parse_import(body: bytes) -> ImportData:
     try:
-        return Bundle.model_validate(parse_json(body))
+        return ImportData.model_validate(parse_json(body))
     except ValidationError as error:
         raise InvalidRequestError(describe(error.errors())) from None
     except ValueError as error:

@@ -29,7 +29,7 @@ from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.requests import Request
 from scheduler_worker.ledger import requests
 from scheduler_worker.ledger.requests import Status
-from scheduler_worker.stamps import new_id
+from scheduler_worker.runtime.ids import new_id
 
 _ANSWERS = returns(Outcome) | {202: {"model": Accepted, "description": "No outcome yet"}}
 

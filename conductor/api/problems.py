@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from scheduler_worker.bus import BusUnavailableError
 from scheduler_worker.contract.errors import describe, printable
-from scheduler_worker.engine.demand import InvalidRequestError
+from scheduler_worker.engine.rules.demand import InvalidRequestError
 from scheduler_worker.ledger import ConflictError, LedgerUnavailableError, NotFoundError
 from scheduler_worker.ledger.history import TrimmedError
 

@@ -22,7 +22,7 @@ from conductor.service.conductor import Conductor
 from scheduler_worker.contract.events import Event, Failed
 from scheduler_worker.contract.fields import AttributeName, Json
 from scheduler_worker.contract.requests import Request
-from scheduler_worker.engine.capacity import capacity
+from scheduler_worker.engine.analysis.capacity import capacity
 from scheduler_worker.ledger import NotFoundError, history
 
 Cursor = Annotated[str | None, Query(pattern=r"^([0-9]{1,18}-[0-9]{1,18})?$")]

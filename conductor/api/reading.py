@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from fastapi import HTTPException, Request, Response
 from fastapi.routing import APIRoute
 
-from scheduler_worker.bodies import parse_json
+from scheduler_worker.runtime.bodies import parse_json
 
 _JSON = "application/json"
 _UNLABELLED = ("", "application/x-www-form-urlencoded", "text/plain")

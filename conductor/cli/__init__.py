@@ -9,11 +9,11 @@ from typer.core import TyperGroup
 from conductor.cli import asking, fleet, lifecycle, maintenance, placing, running, transfer
 from conductor.cli.output import UsageError, fail
 from conductor.client import ApiError, StillPendingError
-from conductor.importers import BadInput
+from conductor.clouds import BadInput
 from conductor.local.stack import StackError
-from scheduler_worker.engine.demand import InvalidRequestError
+from scheduler_worker.engine.rules.demand import InvalidRequestError
 from scheduler_worker.ledger.server import UnfitServerError
-from scheduler_worker.settings import SettingsError
+from scheduler_worker.runtime.settings import SettingsError
 
 _FAULTS = (BadInput, InvalidRequestError, StackError, StillPendingError, UnfitServerError)
 

@@ -12,8 +12,8 @@ from conductor.cli import decisions
 from conductor.cli.output import progress, say
 from conductor.cli.submitting import submit_all
 from conductor.client import Client
+from conductor.client.subscriber import Subscriber
 from conductor.local.stack import Stack
-from conductor.subscriber import Subscriber
 from scheduler_worker.contract import Request
 from scheduler_worker.contract.fields import Json
 

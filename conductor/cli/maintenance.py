@@ -11,7 +11,7 @@ from conductor.cli.output import UsageError, counted, progress, records, say, ta
 from conductor.client import Client
 from scheduler_worker.contract import Selected
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.ledger.audit import GRACE_S
+from scheduler_worker.ledger.maintenance.audit import GRACE_S
 
 _POLL_S = 0.5
 _MOST_REPAIRS = 5000

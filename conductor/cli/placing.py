@@ -11,13 +11,13 @@ import typer
 from conductor.cli import decisions, submitting, syntax
 from conductor.cli import options as o
 from conductor.cli.output import UsageError, records, say, table, warn
-from conductor.importers import BadInput, read_fleet, read_requests
+from conductor.clouds import BadInput, read_fleet, read_requests
 from conductor.service import planning
 from conductor.service.importing import world_of
 from scheduler_worker.contract import Request, limits
 from scheduler_worker.contract.events import SELECTED
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.settings import load_settings
+from scheduler_worker.runtime.settings import load_settings
 
 Names = Annotated[
     list[str] | None, typer.Argument(metavar="INSTANCE_ID", help="Made up, unless given.")
@@ -148,8 +148,8 @@ def _amended(request: Request, given: Json) -> Request:
 
 
 def _offline(requests: list[Request], files: list[Path], clone_gb: float | None) -> Iterator[Json]:
-    bundle, warnings = read_fleet(files, linked_clone_gb=clone_gb)
-    world, more = world_of(bundle, load_settings().policy, round(time.time() * 1000))
+    data, warnings = read_fleet(files, linked_clone_gb=clone_gb)
+    world, more = world_of(data, load_settings().policy, round(time.time() * 1000))
     warn(warnings + more)
     return (planning.plan(request, world) for request in requests)
 

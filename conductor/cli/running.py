@@ -11,9 +11,9 @@ import typer
 from conductor.cli.demo import run_demo
 from conductor.cli.output import UsageError, counted, say
 from conductor.local.stack import Stack
-from scheduler_worker.logs import configure_logs
-from scheduler_worker.options import BrokerUrl, Cell, Config, RedisUrl
-from scheduler_worker.settings import load_settings
+from scheduler_worker.runtime.logs import configure_logs
+from scheduler_worker.runtime.options import BrokerUrl, Cell, Config, RedisUrl
+from scheduler_worker.runtime.settings import load_settings
 
 _PORT = 8642
 Port = Annotated[int, typer.Option(min=0, max=65535)]

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from conductor.cli.output import UsageError, warn
-from conductor.importers import read_flavor
+from conductor.clouds import read_flavor
 from scheduler_worker.contract.constraints import Op
 from scheduler_worker.contract.errors import describe
 from scheduler_worker.contract.fields import Json

@@ -11,9 +11,9 @@ import typer
 from conductor.cli import options as o
 from conductor.cli.output import UsageError, counted, fail, progress, records, say, warn
 from conductor.client import Client
-from conductor.importers import read_fleet
+from conductor.clouds import read_fleet
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.ledger.backup import HISTORY
+from scheduler_worker.ledger.maintenance.backup import HISTORY
 
 _SENT_FIRST = ("trimmed", *HISTORY)
 _HISTORY_AT_ONCE = 5000
@@ -41,7 +41,7 @@ def import_(
     if not (files or placement_url or cloud):
         raise UsageError("Name the files to import, or a Placement service")
     with progress("Reading", sum(f.stat().st_size for f in files if f.is_file())) as advance:
-        bundle, warnings = read_fleet(
+        data, warnings = read_fleet(
             files,
             linked_clone_gb=linked_clone_gb,
             placement_url=placement_url,
@@ -49,9 +49,9 @@ def import_(
             on_progress=advance,
         )
     # An export's history can be far larger than one body may be, and depends on nothing.
-    history = [line for line in bundle.saved if line["saved"] in _SENT_FIRST]
-    bundle.saved = [line for line in bundle.saved if line["saved"] not in _SENT_FIRST]
-    body = bundle.model_dump(mode="json", exclude_none=True)
+    history = [line for line in data.saved if line["saved"] in _SENT_FIRST]
+    data.saved = [line for line in data.saved if line["saved"] not in _SENT_FIRST]
+    body = data.model_dump(mode="json", exclude_none=True)
 
     client = o.connect(url)
     if history and not dry_run:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from time import monotonic
 from typing import Any
 
-from conductor.caller import ApiError, Body, Caller, plain
+from conductor.client.transport import ApiError, Body, Transport, plain
 from scheduler_worker.contract import (
     Adoption,
     Event,
@@ -23,8 +23,6 @@ from scheduler_worker.contract import (
 )
 from scheduler_worker.contract.fields import Json
 
-__all__ = ["ApiError", "Client", "StillPendingError", "new_request_id"]
-
 Outcome = Selected | Failed
 
 _LONGEST_POLL_S = 30
@@ -41,7 +39,7 @@ class StillPendingError(Exception):
         return f"Request {self.request_id} has no outcome yet"
 
 
-class Client(Caller):
+class Client(Transport):
     """Repeats a call for up to `retry_s` while the conductor is away or busy.
 
     That is safe because every call may be repeated, and a request is given its ID before it is

@@ -10,7 +10,7 @@ from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_r
 from scheduler_worker.bus import BusUnavailableError
 from scheduler_worker.bus.subscription import Subscription
 from scheduler_worker.contract import Event, parse_event
-from scheduler_worker.settings import load_settings
+from scheduler_worker.runtime.settings import load_settings
 
 _IDS_REMEMBERED = 100_000
 

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random_exponential
 
 from scheduler_worker.contract.fields import Json, Record, Reply
-from scheduler_worker.settings import load_settings
+from scheduler_worker.runtime.settings import load_settings
 
 Body = Record | Reply | Mapping[str, Any]
 
@@ -29,7 +29,7 @@ class ApiError(Exception):
         return self.detail
 
 
-class Caller:
+class Transport:
     """The part of `Client` that knows no route."""
 
     def __init__(

@@ -5,15 +5,16 @@ from difflib import get_close_matches
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
-from conductor.bundle import Bundle
-from conductor.importers import files, native, nomad, opennebula, openstack
-from conductor.importers.fleet import Fleet
-from conductor.importers.nomad import jobs
-from conductor.importers.nomad.records import Job
-from conductor.importers.opennebula import vms
-from conductor.importers.openstack import flavors, placement
-from conductor.importers.openstack import records as nova
-from conductor.importers.report import BadInput, Entry, Report, Warn
+from conductor.clouds import nomad, opennebula, openstack
+from conductor.clouds.nomad import jobs
+from conductor.clouds.nomad.records import Job
+from conductor.clouds.opennebula import vms
+from conductor.clouds.openstack import flavors, placement
+from conductor.clouds.openstack import records as nova
+from conductor.files import loading, native
+from conductor.files.fleet import Fleet
+from conductor.files.import_data import ImportData
+from conductor.files.report import BadInput, Entry, Report, Warn
 from scheduler_worker.contract import Request, Spec, limits
 
 
@@ -23,15 +24,15 @@ def read_fleet(
     linked_clone_gb: float | None = None,
     placement_url: str | None = None,
     cloud: str | None = None,
-    on_progress: files.Progress | None = None,
-) -> tuple[Bundle, list[str]]:
+    on_progress: loading.Progress | None = None,
+) -> tuple[ImportData, list[str]]:
     """The fleet and any warnings. `on_progress` is told how many further bytes were read."""
     _check_charge(linked_clone_gb)
     report, fleet = Report(), Fleet()
     # Other systems' records refer to one another across files, so they wait until all are read.
     from_opennebula, from_nomad, from_nova = [], [], []
     for path in paths:
-        for entry in files.entries(path, report, on_progress):
+        for entry in loading.entries(path, report, on_progress):
             if isinstance(entry.data, Element):
                 from_opennebula.append(entry)
             elif nomad.recognises(entry.data):
@@ -46,7 +47,7 @@ def read_fleet(
     nomad.add(from_nomad, fleet, report)
     snapshot = placement.fetch(placement_url, cloud) if placement_url or cloud else None
     openstack.add(snapshot, from_nova, fleet, report)
-    return fleet.bundle, report.finish()
+    return fleet.data, report.finish()
 
 
 def read_requests(
@@ -55,7 +56,7 @@ def read_requests(
     """The requests in a file, in order, and any warnings."""
     _check_charge(linked_clone_gb)
     report, requests = Report(), []
-    for entry in files.entries(path, report):
+    for entry in loading.entries(path, report):
         with report.at(entry.place) as warn:
             requests += _requests(entry, linked_clone_gb, warn)
     return requests, report.finish()
@@ -64,7 +65,7 @@ def read_requests(
 def read_flavor(path: Path, name: str) -> tuple[Spec, list[str]]:
     """What the flavor with this ID, or else this name, asks for, and any warnings."""
     report, known = Report(), []
-    for entry in files.entries(path, report):
+    for entry in loading.entries(path, report):
         with report.at(entry.place):
             known.append(nova.Flavor.model_validate(entry.data))
     report.check()

@@ -6,9 +6,9 @@ from collections import Counter
 import numpy as np
 
 from scheduler_worker.contract.fields import USUAL_RESOURCES, Json
-from scheduler_worker.engine.arrays import Amounts
-from scheduler_worker.engine.fleet import Fleet
-from scheduler_worker.engine.owners import Column
+from scheduler_worker.engine.state.arrays import Amounts
+from scheduler_worker.engine.state.columns import Column
+from scheduler_worker.engine.state.fleet import Fleet
 
 _USUAL_SCOPES = ("rack", "zone", "cluster")
 _MOST_ATTRIBUTES = 200

@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from conductor.importers.report import Warn, field
+from conductor.files.report import Warn, field
 from scheduler_worker.contract.fields import Json
 
 _FIELDS = {

@@ -6,10 +6,10 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from scheduler_worker.contract import Adoption, Host, Pool, Quota
 from scheduler_worker.contract.fields import Json, Name, Resources, Text
-from scheduler_worker.ledger.saved_lines import check_saved_line
+from scheduler_worker.ledger.maintenance.saved_lines import check_saved_line
 
 
-class Bundle(BaseModel):
+class ImportData(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     hosts: list[Host] = Field(default_factory=list)

@@ -13,8 +13,8 @@ from xml.etree.ElementTree import ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from conductor.importers import host_rows, strict_yaml
-from conductor.importers.report import Entry, Report
+from conductor.files import host_rows, strict_yaml
+from conductor.files.report import Entry, Report
 from scheduler_worker.contract.fields import Json
 
 Progress = Callable[[int], None]

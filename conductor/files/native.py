@@ -4,12 +4,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from conductor.importers import host_rows
-from conductor.importers.fleet import Fleet
-from conductor.importers.report import Entry, Warn
+from conductor.files import host_rows
+from conductor.files.fleet import Fleet
+from conductor.files.report import Entry, Warn
 from scheduler_worker.contract import Adoption, Host, Pool, Quota
 from scheduler_worker.contract.fields import USUAL_RESOURCES, Json, Name
-from scheduler_worker.ledger.saved_lines import check_saved_line
+from scheduler_worker.ledger.maintenance.saved_lines import check_saved_line
 
 _SECTIONS = {"hosts": "host", "pools": "pool", "quotas": "quota", "instances": "instance"}
 
@@ -25,7 +25,7 @@ def add(entry: Entry, fleet: Fleet, warn: Warn) -> None:
         _add_host(entry.place, host_rows.host_record(entry.data, warn), fleet)
         return
     if "saved" in entry.data:
-        fleet.bundle.saved.append(check_saved_line(entry.data))
+        fleet.data.saved.append(check_saved_line(entry.data))
         return
     record = _lower_keys(entry.data)
     match record.pop("kind", None) or _SECTIONS.get(entry.section) or _kind(record):

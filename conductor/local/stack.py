@@ -14,8 +14,8 @@ import httpx
 
 from conductor.local.children import Child, claim_port
 from scheduler_worker.ledger import Ledger, LedgerUnavailableError, presence
-from scheduler_worker.logs import log
-from scheduler_worker.settings import load_settings
+from scheduler_worker.runtime.logs import log
+from scheduler_worker.runtime.settings import load_settings
 
 _START_S = 120
 _NO_SERVER = """Neither redis-server nor valkey-server is on PATH. Install one, version 7 or later:

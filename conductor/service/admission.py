@@ -15,7 +15,7 @@ from scheduler_worker.contract.requests import Request
 from scheduler_worker.ledger import instances, requests
 from scheduler_worker.ledger.instances import Release
 from scheduler_worker.ledger.requests import Status
-from scheduler_worker.logs import log
+from scheduler_worker.runtime.logs import log
 
 _LOOK_AGAIN_S = 1.0
 """A notice of an outcome can be missed, so those who wait also look for themselves."""

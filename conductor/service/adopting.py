@@ -6,9 +6,9 @@ from typing import Literal
 from conductor.service.cell import Cell
 from scheduler_worker.contract.instances import Adoption
 from scheduler_worker.contract.requests import Spec
-from scheduler_worker.engine.adoption import adopted, filler, filler_id, says_the_same
-from scheduler_worker.engine.allocation import Allocation
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.placement.adoption import adopted, filler, filler_id, says_the_same
+from scheduler_worker.engine.state.allocation import Allocation
+from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger import LedgerUnavailableError, instances
 
 Verdict = Literal["created", "changed", "unchanged", "kept"]

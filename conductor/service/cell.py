@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from threading import Lock
 
 from scheduler_worker.contract.requests import Spec
-from scheduler_worker.engine.world import World, group_key
+from scheduler_worker.engine.state.world import World, group_key
 from scheduler_worker.ledger import Ledger, LedgerUnavailableError
 from scheduler_worker.ledger.mirror import Mirror
-from scheduler_worker.metrics import OutcomeMetrics
-from scheduler_worker.settings import Settings
+from scheduler_worker.runtime.metrics import OutcomeMetrics
+from scheduler_worker.runtime.settings import Settings
 
 _LOCK_PATIENCE = 3
 """In multiples of `timeout_s`: callers queue for the mirror, but none hangs."""

@@ -15,9 +15,9 @@ from conductor.service.waiting import WaitingLine
 from scheduler_worker.bus import BusUnavailableError
 from scheduler_worker.ledger import LedgerUnavailableError
 from scheduler_worker.ledger.server import UnfitServerError, check_ready, check_server
-from scheduler_worker.logs import log
-from scheduler_worker.patience import UNAVAILABLE, patiently
-from scheduler_worker.settings import Settings
+from scheduler_worker.runtime.logs import log
+from scheduler_worker.runtime.retry import UNAVAILABLE, patiently
+from scheduler_worker.runtime.settings import Settings
 
 _STOP_S = 2.0
 

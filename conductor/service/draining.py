@@ -2,9 +2,9 @@
 
 from conductor.service.cell import Cell
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.engine.adoption import FILLER
-from scheduler_worker.engine.evacuation import evacuate
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.analysis.evacuation import evacuate
+from scheduler_worker.engine.placement.adoption import FILLER
+from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger import NotFoundError, instances, owners
 
 _SHOWN = ("reason", "message", "rejected", "closest")

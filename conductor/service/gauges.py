@@ -11,7 +11,7 @@ from conductor.service.cell import Cell
 from conductor.service.sender import Sender
 from conductor.service.surveys import DRIFT, UNABSORBABLE
 from scheduler_worker.contract.fields import USUAL_RESOURCES
-from scheduler_worker.engine.fleet import Fleet
+from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.ledger import LedgerUnavailableError, presence
 from scheduler_worker.ledger.server import check_ready
 

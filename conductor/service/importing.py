@@ -5,46 +5,47 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from conductor.bundle import Bundle
+from conductor.files.import_data import ImportData
 from conductor.service import adopting
 from conductor.service.cell import Cell
 from scheduler_worker.contract.fields import Json, to_milli
 from scheduler_worker.contract.instances import Adoption
-from scheduler_worker.engine.adoption import filler_id
-from scheduler_worker.engine.allocation import HOST, POOL, PROJECT, footprint
-from scheduler_worker.engine.breaches import broken_groups, overfull
-from scheduler_worker.engine.demand import InvalidRequestError, check_group_rules
-from scheduler_worker.engine.fleet import Fleet
-from scheduler_worker.engine.policy import Policy
-from scheduler_worker.engine.world import World
-from scheduler_worker.ledger import backup, owners
+from scheduler_worker.engine.analysis.breaches import broken_groups, overfull
+from scheduler_worker.engine.placement.adoption import filler_id
+from scheduler_worker.engine.rules.demand import InvalidRequestError, check_group_rules
+from scheduler_worker.engine.state.allocation import HOST, POOL, PROJECT, footprint
+from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.policy import Policy
+from scheduler_worker.engine.state.world import World
+from scheduler_worker.ledger import owners
+from scheduler_worker.ledger.maintenance import backup
+from scheduler_worker.ledger.maintenance.snapshot import take_snapshot
 from scheduler_worker.ledger.owners import Definition
-from scheduler_worker.ledger.snapshot import take_snapshot
 
 _AT_ONCE = 500
 _MOST_WARNINGS = 200
 
 
-def import_bundle(cell: Cell, bundle: Bundle, *, dry_run: bool) -> Json:
+def run_import(cell: Cell, data: ImportData, *, dry_run: bool) -> Json:
     """Returns counts of what was, or would be, done; and warnings."""
     counts: dict[str, Counter[str]] = {kind: Counter() for kind in ("host", "pool", "project")}
-    for part in _definitions(bundle):
+    for part in _definitions(data):
         for owner, result in zip(part, owners.define(cell.ledger, part, dry_run=True), strict=True):
             counts[owner.partition("/")[0]][result] += 1
     verdicts: Counter[str] = Counter()
     warnings: list[str] = []
-    if not is_only_history(bundle):
+    if not is_only_history(data):
         world = take_snapshot(cell.ledger).world(cell.settings.policy)
-        verdicts, warnings = rehearse(bundle, world)
+        verdicts, warnings = rehearse(data, world)
 
     if not dry_run:
-        for part in _definitions(bundle):
-            owners.define(cell.ledger, part, cordons=bundle.cordons)
-        for host in bundle.cordons:
-            owners.cordon(cell.ledger, host, bundle.cordons[host], keep_reason=True)
-        backup.restore(cell.ledger, bundle.saved)
-        adopting.adopt(cell, _by_id(bundle), replace=True)
-        adopting.fill(cell, _usage(bundle))
+        for part in _definitions(data):
+            owners.define(cell.ledger, part, cordons=data.cordons)
+        for host in data.cordons:
+            owners.cordon(cell.ledger, host, data.cordons[host], keep_reason=True)
+        backup.restore(cell.ledger, data.saved)
+        adopting.adopt(cell, _by_id(data), replace=True)
+        adopting.fill(cell, _usage(data))
     if len(warnings) > _MOST_WARNINGS:
         more = len(warnings) - _MOST_WARNINGS
         warnings[_MOST_WARNINGS:] = [f"and {more} more; `conductor audit` lists them"]
@@ -58,26 +59,26 @@ def import_bundle(cell: Cell, bundle: Bundle, *, dry_run: bool) -> Json:
     }
 
 
-def is_only_history(bundle: Bundle) -> bool:
-    others = (getattr(bundle, name) for name in Bundle.model_fields if name != "saved")
-    return not any(others) and all(line["saved"] in backup.HISTORY for line in bundle.saved)
+def is_only_history(data: ImportData) -> bool:
+    others = (getattr(data, name) for name in ImportData.model_fields if name != "saved")
+    return not any(others) and all(line["saved"] in backup.HISTORY for line in data.saved)
 
 
-def world_of(bundle: Bundle, policy: Policy, now: int) -> tuple[World, list[str]]:
-    """A world that holds the bundle alone, and the warnings that its import would give."""
+def world_of(data: ImportData, policy: Policy, now: int) -> tuple[World, list[str]]:
+    """A world that holds the import alone, and the warnings that its import would give."""
     world = World(Fleet(), policy)
     world.fleet.now = now
-    for project, quota in bundle.quotas.items():
+    for project, quota in data.quotas.items():
         limits = {resource: to_milli(most) for resource, most in quota.limits.items()}
         world.fleet.quotas[project] = {"limits": limits}
-    return world, rehearse(bundle, world)[1]
+    return world, rehearse(data, world)[1]
 
 
-def rehearse(bundle: Bundle, world: World) -> tuple[Counter[str], list[str]]:
-    """Apply a bundle to a world. Raises InvalidRequestError for a record that cannot be taken."""
+def rehearse(data: ImportData, world: World) -> tuple[Counter[str], list[str]]:
+    """Apply an import to a world. Raises InvalidRequestError for a record that cannot be taken."""
     fleet = world.fleet
-    fleet.define({h.name: h for h in bundle.hosts}, {p.name: p for p in bundle.pools})
-    for host in bundle.cordons:
+    fleet.define({h.name: h for h in data.hosts}, {p.name: p for p in data.pools})
+    for host in data.cordons:
         if host not in fleet.hosts.rows:
             raise InvalidRequestError(f"cordons: there is no host {host}")
         fleet.hosts.cordoned[fleet.hosts.rows[host]] = True
@@ -85,10 +86,10 @@ def rehearse(bundle: Bundle, world: World) -> tuple[Counter[str], list[str]]:
 
     verdicts: Counter[str] = Counter()
     warnings = []
-    for line in bundle.saved:
+    for line in data.saved:
         if line["saved"] == "allocation":
             verdicts[_restore(line["instance_id"], line["allocation"], world)] += 1
-    for name, vm in _by_id(bundle).items():
+    for name, vm in _by_id(data).items():
         try:
             verdict, allocation = adopting.plan_adoption(name, vm, world, replace=True)
         except InvalidRequestError as error:
@@ -99,12 +100,12 @@ def rehearse(bundle: Bundle, world: World) -> tuple[Counter[str], list[str]]:
         elif verdict == "kept":
             host = world.instances[name]["site"]["host"]
             warnings.append(f"instance {name} stays as the scheduler placed it, on {host}")
-    for owner, reported in _usage(bundle).items():
+    for owner, reported in _usage(data).items():
         verdict, allocation = adopting.plan_filler(owner, reported, world)
         if verdict != "unchanged":
             world.set(filler_id(owner), allocation)
 
-    unknown = {pool for host in bundle.hosts for pool in host.pools} - fleet.pools.rows.keys()
+    unknown = {pool for host in data.hosts for pool in host.pools} - fleet.pools.rows.keys()
     warnings += [f"pool {pool} is listed by a host, but not defined" for pool in sorted(unknown)]
     return verdicts, warnings + [" ".join(b) for b in (*overfull(fleet), *broken_groups(world))]
 
@@ -121,23 +122,23 @@ def _restore(name: str, allocation: Any, world: World) -> str:
     return "created"
 
 
-def _definitions(bundle: Bundle) -> Iterator[dict[str, Definition]]:
+def _definitions(data: ImportData) -> Iterator[dict[str, Definition]]:
     everything: list[tuple[str, Definition]] = [
-        *((POOL + pool.name, pool) for pool in bundle.pools),
-        *((PROJECT + project, quota) for project, quota in bundle.quotas.items()),
-        *((HOST + host.name, host) for host in bundle.hosts),
+        *((POOL + pool.name, pool) for pool in data.pools),
+        *((PROJECT + project, quota) for project, quota in data.quotas.items()),
+        *((HOST + host.name, host) for host in data.hosts),
     ]
     rest = iter(everything)
     while part := dict(islice(rest, _AT_ONCE)):
         yield part
 
 
-def _by_id(bundle: Bundle) -> dict[str, Adoption]:
-    if not all(vm.instance_id for vm in bundle.instances):
+def _by_id(data: ImportData) -> dict[str, Adoption]:
+    if not all(vm.instance_id for vm in data.instances):
         raise InvalidRequestError("instances: each needs its instance_id")
-    return {str(vm.instance_id): vm for vm in bundle.instances}
+    return {str(vm.instance_id): vm for vm in data.instances}
 
 
-def _usage(bundle: Bundle) -> dict[str, dict[str, float]]:
-    hosts = {HOST + name: amounts for name, amounts in bundle.host_usage.items()}
-    return hosts | {POOL + name: amounts for name, amounts in bundle.pool_usage.items()}
+def _usage(data: ImportData) -> dict[str, dict[str, float]]:
+    hosts = {HOST + name: amounts for name, amounts in data.host_usage.items()}
+    return hosts | {POOL + name: amounts for name, amounts in data.pool_usage.items()}

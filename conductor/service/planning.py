@@ -2,9 +2,9 @@
 
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.requests import Request
-from scheduler_worker.engine.dry_run import dry_run
-from scheduler_worker.engine.world import World
-from scheduler_worker.outcomes import event_for
+from scheduler_worker.engine.analysis.dry_run import dry_run
+from scheduler_worker.engine.state.world import World
+from scheduler_worker.worker.outcomes import event_for
 
 
 def plan(request: Request, world: World) -> Json:

@@ -5,7 +5,7 @@ from threading import Event
 
 from scheduler_worker.bus import BusUnavailableError, open_bus
 from scheduler_worker.ledger.requests import Dispatch
-from scheduler_worker.settings import Settings
+from scheduler_worker.runtime.settings import Settings
 
 _KEEP_ALIVE_S = 0.5
 _MOST_QUEUED = 10_000

@@ -7,12 +7,13 @@ from contextlib import closing
 
 from conductor.service.cell import Cell
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.engine.adoption import FILLER
-from scheduler_worker.engine.evacuation import evacuate
-from scheduler_worker.engine.world import World
-from scheduler_worker.ledger import audit, presence
-from scheduler_worker.ledger.snapshot import take_snapshot
-from scheduler_worker.logs import log
+from scheduler_worker.engine.analysis.evacuation import evacuate
+from scheduler_worker.engine.placement.adoption import FILLER
+from scheduler_worker.engine.state.world import World
+from scheduler_worker.ledger import presence
+from scheduler_worker.ledger.maintenance import audit
+from scheduler_worker.ledger.maintenance.snapshot import take_snapshot
+from scheduler_worker.runtime.logs import log
 
 DRIFT, UNABSORBABLE = "drift", "unabsorbable_hosts"
 _REST = 4

@@ -3,7 +3,7 @@
 from conductor.service.cell import Cell
 from scheduler_worker.bus import open_bus
 from scheduler_worker.ledger import history, instances, requests
-from scheduler_worker.logs import log
+from scheduler_worker.runtime.logs import log
 
 _AT_ONCE = 500
 _MOST_RESENT = 2000

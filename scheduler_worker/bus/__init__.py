@@ -1,10 +1,10 @@
 """The only code that knows kombu."""
 
-from scheduler_worker.addresses import parse_address
 from scheduler_worker.bus.amqp_bus import AmqpBus
 from scheduler_worker.bus.base import Bus, BusUnavailableError, Delivery
 from scheduler_worker.bus.redis_bus import RedisBus
-from scheduler_worker.settings import Settings
+from scheduler_worker.runtime.addresses import parse_address
+from scheduler_worker.runtime.settings import Settings
 
 __all__ = ["Bus", "BusUnavailableError", "Delivery", "open_bus"]
 

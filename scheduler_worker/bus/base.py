@@ -13,9 +13,9 @@ from kombu.exceptions import KombuError
 from pydantic_core import from_json
 from redis import RedisError
 
-from scheduler_worker.addresses import parse_address
 from scheduler_worker.bus.connect import JSON, MSGPACK, connect, event_exchange, request_queue
-from scheduler_worker.settings import Settings
+from scheduler_worker.runtime.addresses import parse_address
+from scheduler_worker.runtime.settings import Settings
 
 SENT_HEADER = "x-scheduler-sent-ms"
 DELIVERY_LIMIT = 20

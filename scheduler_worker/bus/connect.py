@@ -5,8 +5,8 @@ from typing import Any
 
 from kombu import Connection, Exchange
 
-from scheduler_worker.addresses import parse_address
-from scheduler_worker.settings import Settings
+from scheduler_worker.runtime.addresses import parse_address
+from scheduler_worker.runtime.settings import Settings
 
 MSGPACK = "application/x-msgpack"
 JSON = "application/json"

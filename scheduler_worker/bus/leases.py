@@ -10,7 +10,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from scheduler_worker.bus.base import DELIVERY_LIMIT, TAKE_BYTES, Delivery, sent_time
-from scheduler_worker.stamps import new_id
+from scheduler_worker.runtime.ids import new_id
 
 
 class LeasedQueue:

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 
 from scheduler_worker.bus.base import Bus, Delivery, Outgoing
 from scheduler_worker.bus.leases import LeasedQueue
-from scheduler_worker.stamps import new_id
+from scheduler_worker.runtime.ids import new_id
 
 
 class RedisBus(Bus):

@@ -10,12 +10,12 @@ from kombu import Consumer, Queue, binding
 from pydantic_core import from_json
 from redis import OutOfMemoryError
 
-from scheduler_worker.addresses import parse_address
 from scheduler_worker.bus.base import BusUnavailableError, Delivery, Link
 from scheduler_worker.bus.connect import JSON
 from scheduler_worker.bus.leases import LeasedQueue
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.settings import Settings
+from scheduler_worker.runtime.addresses import parse_address
+from scheduler_worker.runtime.settings import Settings
 
 _PREFETCH = 128
 _QUORUM = {"x-queue-type": "quorum", "x-delivery-limit": 2**31 - 1}

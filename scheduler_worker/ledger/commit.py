@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import NamedTuple, NotRequired, TypedDict
 
-from scheduler_worker.engine.allocation import Allocation, Site
-from scheduler_worker.engine.fleet import Fleet
+from scheduler_worker.engine.state.allocation import Allocation, Site
+from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.ledger.connection import Ledger, as_bytes
 from scheduler_worker.ledger.mirror import Mirror
 

@@ -10,9 +10,9 @@ from redis.backoff import NoBackoff
 from redis.exceptions import NoScriptError, RedisError, ResponseError
 from redis.retry import Retry
 
-from scheduler_worker.addresses import parse_address
 from scheduler_worker.ledger.scripts import script
-from scheduler_worker.settings import Settings
+from scheduler_worker.runtime.addresses import parse_address
+from scheduler_worker.runtime.settings import Settings
 
 Command = Sequence[Any]
 

@@ -6,12 +6,12 @@ from typing import Literal, NamedTuple
 
 from scheduler_worker.contract.events import EXPIRED, timestamp
 from scheduler_worker.contract.fields import Json, from_milli
-from scheduler_worker.engine.allocation import Allocation, Site, pools_of, resources_of
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.state.allocation import Allocation, Site, pools_of, resources_of
+from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.commit import owner_revisions
 from scheduler_worker.ledger.connection import ConflictError, Ledger, NotFoundError, unpack
 from scheduler_worker.ledger.requests import cancelled_template
-from scheduler_worker.stamps import event_head
+from scheduler_worker.runtime.ids import event_head
 
 
 class Release(NamedTuple):

@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from scheduler_worker.contract.hosts import Host, Pool
-from scheduler_worker.engine.allocation import HOST, POOL, Account
-from scheduler_worker.engine.fleet import Fleet
-from scheduler_worker.engine.world import GroupState, World
+from scheduler_worker.engine.state.allocation import HOST, POOL, Account
+from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.world import GroupState, World
 from scheduler_worker.ledger.connection import Ledger
 
 _PAGE = 2000

@@ -6,8 +6,15 @@ from collections.abc import Mapping, Sequence
 from scheduler_worker.contract.events import timestamp
 from scheduler_worker.contract.fields import INSTANCES, Json, from_milli, to_milli
 from scheduler_worker.contract.hosts import Heartbeat, Host, Pool, Quota
-from scheduler_worker.engine.allocation import BUILDS, HOST, ONE, PROJECT, Account, fresh_until
-from scheduler_worker.engine.matching import domain_name
+from scheduler_worker.engine.state.allocation import (
+    BUILDS,
+    HOST,
+    ONE,
+    PROJECT,
+    Account,
+    fresh_until,
+)
+from scheduler_worker.engine.state.matching import domain_name
 from scheduler_worker.ledger.connection import ConflictError, Ledger, NotFoundError
 
 Definition = Host | Pool | Quota

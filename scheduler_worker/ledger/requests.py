@@ -9,7 +9,7 @@ from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.requests import Request
 from scheduler_worker.ledger.connection import Ledger, NotFoundError, as_bytes, unpack
 from scheduler_worker.ledger.history import split_outcome
-from scheduler_worker.stamps import event_head
+from scheduler_worker.runtime.ids import event_head
 
 _ORDER_DIGITS = 16
 

@@ -8,7 +8,7 @@ import structlog
 from pydantic_core import to_json
 
 from scheduler_worker.contract.errors import printable
-from scheduler_worker.settings import Settings
+from scheduler_worker.runtime.settings import Settings
 
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
 

@@ -13,7 +13,7 @@ from tenacity import (
 
 from scheduler_worker.bus import BusUnavailableError
 from scheduler_worker.ledger import LedgerUnavailableError
-from scheduler_worker.logs import log
+from scheduler_worker.runtime.logs import log
 
 UNAVAILABLE = (LedgerUnavailableError, BusUnavailableError)
 

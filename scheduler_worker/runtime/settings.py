@@ -25,13 +25,13 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 from pydantic_settings import SettingsError as EnvironmentParseError
 
-from scheduler_worker.addresses import parse_address, server_of
 from scheduler_worker.contract.errors import describe, printable
 from scheduler_worker.contract.fields import Json, Name
 from scheduler_worker.contract.limits import MAX_AMOUNT
 from scheduler_worker.contract.requests import Strategy
-from scheduler_worker.engine.policy import Policy
-from scheduler_worker.engine.weighers import WEIGHERS
+from scheduler_worker.engine.rules.weighers import WEIGHERS
+from scheduler_worker.engine.state.policy import Policy
+from scheduler_worker.runtime.addresses import parse_address, server_of
 
 Role = Literal["viewer", "service", "agent", "operator"]
 Positive = Annotated[float, Field(gt=0, le=MAX_AMOUNT)]

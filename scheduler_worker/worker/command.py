@@ -7,11 +7,11 @@ from typing import Annotated
 import typer
 
 from scheduler_worker.ledger.server import UnfitServerError
-from scheduler_worker.logs import configure_logs
-from scheduler_worker.options import BrokerUrl, Cell, Config, RedisUrl
-from scheduler_worker.probes import serve_probes
-from scheduler_worker.settings import SettingsError, load_settings
-from scheduler_worker.worker import Worker
+from scheduler_worker.runtime.logs import configure_logs
+from scheduler_worker.runtime.options import BrokerUrl, Cell, Config, RedisUrl
+from scheduler_worker.runtime.probes import serve_probes
+from scheduler_worker.runtime.settings import SettingsError, load_settings
+from scheduler_worker.worker.loop import Worker
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 

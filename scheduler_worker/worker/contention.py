@@ -4,8 +4,8 @@ import time
 
 import numpy as np
 
-from scheduler_worker.engine.arrays import Mask
-from scheduler_worker.engine.fleet import Fleet
+from scheduler_worker.engine.state.arrays import Mask
+from scheduler_worker.engine.state.fleet import Fleet
 
 _LASTS_S = 10
 

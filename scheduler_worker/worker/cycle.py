@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from scheduler_worker.contract.events import Reason, failure, timestamp
-from scheduler_worker.engine.planner import Decision, Planner
-from scheduler_worker.engine.world import group_key
-from scheduler_worker.jobs import Job
+from scheduler_worker.engine.placement.planner import Decision, Planner
+from scheduler_worker.engine.state.world import group_key
 from scheduler_worker.ledger import Ledger
 from scheduler_worker.ledger.commit import Result, commit
 from scheduler_worker.ledger.mirror import Mirror
-from scheduler_worker.logs import log
-from scheduler_worker.metrics import WorkerMetrics
-from scheduler_worker.outcomes import Planned, prepare
-from scheduler_worker.reporter import Reporter
-from scheduler_worker.stripes import Stripes
+from scheduler_worker.runtime.logs import log
+from scheduler_worker.runtime.metrics import WorkerMetrics
+from scheduler_worker.worker.contention import Stripes
+from scheduler_worker.worker.decoding import Job
+from scheduler_worker.worker.outcomes import Planned, prepare
+from scheduler_worker.worker.reporting import Reporter
 
 ROUNDS = 5
 _MOST_DISPUTES = 3

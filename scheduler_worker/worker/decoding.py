@@ -6,7 +6,6 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from scheduler_worker.bodies import Pairs, distinct, parse_json, parse_msgpack
 from scheduler_worker.bus import Delivery
 from scheduler_worker.bus.connect import JSON, MSGPACK
 from scheduler_worker.contract import limits
@@ -15,6 +14,7 @@ from scheduler_worker.contract.events import Reason, failure
 from scheduler_worker.contract.fields import Json, Name
 from scheduler_worker.contract.requests import Request
 from scheduler_worker.ledger.requests import digest
+from scheduler_worker.runtime.bodies import Pairs, distinct, parse_json, parse_msgpack
 
 _NAME: TypeAdapter[str] = TypeAdapter(Name)
 

@@ -7,15 +7,15 @@ from contextlib import suppress
 from threading import Event
 
 from scheduler_worker.bus import BusUnavailableError, open_bus
-from scheduler_worker.cycle import Cycle, Progress
-from scheduler_worker.jobs import Job, decode
 from scheduler_worker.ledger import Ledger, LedgerUnavailableError, history, presence
 from scheduler_worker.ledger.server import check_ready, check_server
-from scheduler_worker.logs import log
-from scheduler_worker.metrics import WorkerMetrics
-from scheduler_worker.patience import UNAVAILABLE, patiently
-from scheduler_worker.settings import Settings
-from scheduler_worker.stamps import new_id
+from scheduler_worker.runtime.ids import new_id
+from scheduler_worker.runtime.logs import log
+from scheduler_worker.runtime.metrics import WorkerMetrics
+from scheduler_worker.runtime.retry import UNAVAILABLE, patiently
+from scheduler_worker.runtime.settings import Settings
+from scheduler_worker.worker.cycle import Cycle, Progress
+from scheduler_worker.worker.decoding import Job, decode
 
 _IDLE_S = 0.5
 _ROLL_CALL_S = 1.0

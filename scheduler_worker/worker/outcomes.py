@@ -6,11 +6,11 @@ import msgpack
 
 from scheduler_worker.contract.events import FAILED, SELECTED, WAITING
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.engine.fleet import Fleet
-from scheduler_worker.engine.planner import Decision
-from scheduler_worker.jobs import Job
+from scheduler_worker.engine.placement.planner import Decision
+from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.ledger.commit import Entry, owner_revisions
-from scheduler_worker.stamps import event_head
+from scheduler_worker.runtime.ids import event_head
+from scheduler_worker.worker.decoding import Job
 
 _pack = msgpack.Packer().pack
 

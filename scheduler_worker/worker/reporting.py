@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scheduler_worker.engine.filters import all_checks
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.filters import all_checks
+from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.commit import Result
-from scheduler_worker.logs import log
-from scheduler_worker.metrics import WorkerMetrics
-from scheduler_worker.outcomes import Planned
+from scheduler_worker.runtime.logs import log
+from scheduler_worker.runtime.metrics import WorkerMetrics
+from scheduler_worker.worker.outcomes import Planned
 
 _QUIET_S = 60
 _MOST_NARROW_WARNINGS = 20

@@ -6,8 +6,8 @@ from fastapi import Response
 
 from conductor.api.app import create_app, run
 from conductor.service.conductor import Conductor
-from scheduler_worker.logs import configure_logs
-from scheduler_worker.settings import load_settings
+from scheduler_worker.runtime.logs import configure_logs
+from scheduler_worker.runtime.settings import load_settings
 
 settings = load_settings()
 configure_logs(settings)

@@ -8,8 +8,8 @@ from kombu import Connection, Consumer, Producer, Queue
 from prometheus_client import CollectorRegistry
 
 from scheduler_worker.bus.connect import event_exchange, request_queue
-from scheduler_worker.probes import serve_probes
-from scheduler_worker.settings import load_settings
+from scheduler_worker.runtime.probes import serve_probes
+from scheduler_worker.runtime.settings import load_settings
 
 settings = load_settings()
 producer = Producer(

@@ -13,11 +13,11 @@ import msgpack
 from kombu import Queue
 
 from conductor.service.cell import Cell
-from conductor.service.importing import import_bundle
+from conductor.service.importing import run_import
 from scheduler_worker.bus import open_bus
 from scheduler_worker.bus.base import Outgoing
 from scheduler_worker.bus.connect import MSGPACK, connect, event_exchange, request_queue
-from scheduler_worker.settings import Settings
+from scheduler_worker.runtime.settings import Settings
 from tests.benchmarks import workload
 from tests.support.cells import ProcessCell
 from tests.support.servers import RabbitServer, RedisServer
@@ -62,7 +62,7 @@ class Rig:
         if not folder.exists():
             with RedisServer(folder) as redis:
                 cell = Cell(Settings(cell=CELL, redis_url=redis.url))
-                import_bundle(cell, workload.fleet(hosts), dry_run=False)
+                run_import(cell, workload.fleet(hosts), dry_run=False)
         return folder
 
 

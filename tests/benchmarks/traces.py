@@ -6,10 +6,10 @@ import time
 from collections import Counter, defaultdict
 
 from scheduler_worker.contract import Host, Request
-from scheduler_worker.engine.fleet import Fleet
-from scheduler_worker.engine.planner import Planner
-from scheduler_worker.engine.policy import Policy
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.placement.planner import Planner
+from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.policy import Policy
+from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger import instances
 from scheduler_worker.ledger.instances import Release
 from tests.support.cells import SHARED

@@ -2,7 +2,7 @@
 
 import random
 
-from conductor.bundle import Bundle
+from conductor.files.import_data import ImportData
 
 RESOURCES = ("vcpu", "memory_mb", "disk_gb")
 HOST_SIZES = [(32, 131072, 2000), (64, 262144, 4000), (128, 524288, 8000)]
@@ -40,7 +40,7 @@ def hosts_and_usage(count):
 
 def fleet(count):
     hosts, usage = hosts_and_usage(count)
-    return Bundle.model_validate({"hosts": hosts, "host_usage": usage})
+    return ImportData.model_validate({"hosts": hosts, "host_usage": usage})
 
 
 def request(name, amounts, **fields):

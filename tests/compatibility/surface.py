@@ -18,7 +18,7 @@ from pydantic import BaseModel
 import conductor
 from conductor.cli import app as conductor_command
 from scheduler_worker import contract
-from scheduler_worker.main import app as worker_command
+from scheduler_worker.worker.command import app as worker_command
 from tests.support.cells import ThreadCell
 from tests.support.servers import RedisServer
 from tests.support.shorthand import adopt, ask, group, host, park

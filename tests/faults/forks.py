@@ -14,7 +14,7 @@ from tests.support.servers import free_port
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["conductor.api.app", "conductor.cli", "scheduler_worker.main", "pytest", __name__]
+    ["conductor.api.app", "conductor.cli", "scheduler_worker.worker.command", "pytest", __name__]
 )
 
 

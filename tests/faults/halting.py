@@ -9,8 +9,8 @@ import signal
 import sys
 
 from scheduler_worker.bus import Bus
-from scheduler_worker.cycle import Cycle
 from scheduler_worker.ledger import history, requests
+from scheduler_worker.worker.cycle import Cycle
 from tests.support.servers import wait_until
 
 # For each step: the function that makes it, and whether a call's arguments and result show work.

@@ -9,11 +9,11 @@ from conductor.service.cell import Cell
 from conductor.service.upkeep import Upkeep
 from scheduler_worker.bus import open_bus
 from scheduler_worker.contract import Request
-from scheduler_worker.cycle import Cycle, Progress
-from scheduler_worker.jobs import decode
 from scheduler_worker.ledger import presence, requests
-from scheduler_worker.metrics import WorkerMetrics
-from scheduler_worker.settings import Settings
+from scheduler_worker.runtime.metrics import WorkerMetrics
+from scheduler_worker.runtime.settings import Settings
+from scheduler_worker.worker.cycle import Cycle, Progress
+from scheduler_worker.worker.decoding import decode
 from tests.faults.small import request
 from tests.support.servers import wait_until
 

@@ -8,8 +8,8 @@ import pytest
 
 from scheduler_worker.bus import open_bus
 from scheduler_worker.bus.base import DELIVERY_LIMIT
-from scheduler_worker.engine.planner import Planner
-from scheduler_worker.settings import Settings
+from scheduler_worker.engine.placement.planner import Planner
+from scheduler_worker.runtime.settings import Settings
 from tests.faults.forks import ForkedCell
 from tests.faults.halting import restart_to_halt
 from tests.faults.small import findings, host, listening, request

@@ -12,11 +12,11 @@ from conductor import Client
 from conductor.local.children import Child
 from scheduler_worker.bus import Delivery
 from scheduler_worker.bus.connect import MSGPACK
-from scheduler_worker.cycle import Cycle, Progress
-from scheduler_worker.jobs import decode
 from scheduler_worker.ledger import connection
 from scheduler_worker.ledger.scripts import Script, script
-from scheduler_worker.metrics import WorkerMetrics
+from scheduler_worker.runtime.metrics import WorkerMetrics
+from scheduler_worker.worker.cycle import Cycle, Progress
+from scheduler_worker.worker.decoding import decode
 from tests.support.cells import clean_env
 from tests.support.checker import SELECTED, Record, check
 from tests.support.servers import free_port, wait_until

@@ -9,8 +9,8 @@ from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 import httpx
 import pytest
 
-from conductor.importers import BadInput, read_flavor, read_fleet
-from scheduler_worker.engine.matching import holds
+from conductor.clouds import BadInput, read_flavor, read_fleet
+from scheduler_worker.engine.state.matching import holds
 
 HEADERS = {"X-Auth-Token": "admin", "OpenStack-API-Version": "placement 1.39"}
 
@@ -115,8 +115,8 @@ def save(tmp_path):
 
 
 def test_providers_become_hosts_and_pools_and_consumers_instances(url):
-    bundle, warnings = read_fleet([], placement_url=url)
-    a, b = bundle.hosts
+    data, warnings = read_fleet([], placement_url=url)
+    a, b = data.hosts
     assert a.to_json() == {
         "name": "a",
         "inventory": {
@@ -127,8 +127,8 @@ def test_providers_become_hosts_and_pools_and_consumers_instances(url):
         "attributes": {"traits": ["HW_CPU_X86_AVX2"]},
         "pools": ["nfs"],
     }
-    assert (b.pools, bundle.cordons) == ([], {"b": "disabled in Nova"})
-    assert [instance.to_json() for instance in bundle.instances] == [
+    assert (b.pools, data.cordons) == ([], {"b": "disabled in Nova"})
+    assert [instance.to_json() for instance in data.instances] == [
         {
             "instance_id": uid("vm"),
             "host": "a",
@@ -137,11 +137,11 @@ def test_providers_become_hosts_and_pools_and_consumers_instances(url):
             "pools": {"disk_gb": "nfs"},
         }
     ]
-    assert bundle.host_usage == {"a": {"vcpu": 4, "memory_mb": 64, "vgpu": 1}, "b": {"vcpu": 4}}
-    assert bundle.pool_usage == {"nfs": {"disk_gb": 20}}
+    assert data.host_usage == {"a": {"vcpu": 4, "memory_mb": 64, "vgpu": 1}, "b": {"vcpu": 4}}
+    assert data.pool_usage == {"nfs": {"disk_gb": 20}}
     for warning, cause in zip(warnings, ("nested", "step_size", "migration"), strict=True):
         assert cause in warning
-    assert read_fleet([], placement_url=url) == (bundle, warnings)
+    assert read_fleet([], placement_url=url) == (data, warnings)
 
 
 def test_capacity_is_what_placement_itself_computes(url):
@@ -176,10 +176,10 @@ def test_novas_records_describe_hosts_and_instances(url, save):
         save("servers.json", [server]),
         save("hypervisors.json", [{"Hypervisor Hostname": "a", "Hypervisor Type": "Q"}]),
     ]
-    bundle, warnings = read_fleet(paths, placement_url=url)
-    a, b = bundle.hosts
+    data, warnings = read_fleet(paths, placement_url=url)
+    a, b = data.hosts
     assert (a.attributes["zone"], a.projects, b.projects) == ("london", ["lab", "shop"], [])
-    [instance] = bundle.instances
+    [instance] = data.instances
     assert [(g.name, g.max_per_domain) for g in instance.groups] == [("db", 2)]
     assert instance.constraints == read_flavor(paths[0], "quick")[0].constraints
     assert [holds(rule, a.attributes) for rule in instance.constraints] == [True] * 3

@@ -1,15 +1,15 @@
 """Our verdicts on an oracle's cloud, which goes through the OpenStack importer and the engine."""
 
-from conductor.importers import openstack
-from conductor.importers.fleet import Fleet
-from conductor.importers.openstack import flavors
-from conductor.importers.openstack.placement import Consumer, Provider, Snapshot
-from conductor.importers.openstack.records import Flavor
-from conductor.importers.report import Entry, Report
+from conductor.clouds import openstack
+from conductor.clouds.openstack import flavors
+from conductor.clouds.openstack.placement import Consumer, Provider, Snapshot
+from conductor.clouds.openstack.records import Flavor
+from conductor.files.fleet import Fleet
+from conductor.files.report import Entry, Report
 from conductor.service.importing import world_of
 from scheduler_worker.contract import Request
-from scheduler_worker.engine.dry_run import dry_run
-from scheduler_worker.engine.policy import Policy
+from scheduler_worker.engine.analysis.dry_run import dry_run
+from scheduler_worker.engine.state.policy import Policy
 from tests.oracle.clouds import GROUPS
 
 
@@ -18,7 +18,7 @@ def verdicts(cloud):
     hosts, fleet, report = cloud["hosts"], Fleet(), Report()
     openstack.add(_placement(hosts), list(_nova_records(hosts)), fleet, report)
     report.check()
-    world, _ = world_of(fleet.bundle, Policy(), 0)
+    world, _ = world_of(fleet.data, Policy(), 0)
     return [
         {each["host"]: each["rule"] for each in dry_run(_request(request), world)[1]}
         for request in cloud["requests"]

@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 
 from scheduler_worker.contract import Request
 from scheduler_worker.contract.instances import Adoption
-from scheduler_worker.engine.adoption import adopted
-from scheduler_worker.engine.allocation import BUILDS
-from scheduler_worker.engine.dry_run import dry_run
-from scheduler_worker.engine.fleet import Fleet
-from scheduler_worker.engine.policy import Policy
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.analysis.dry_run import dry_run
+from scheduler_worker.engine.placement.adoption import adopted
+from scheduler_worker.engine.state.allocation import BUILDS
+from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.policy import Policy
+from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.mirror import update_fleet
 
 NOW = 1_000_000

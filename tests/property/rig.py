@@ -6,12 +6,12 @@ from uuid import uuid4
 from conductor.service.cell import Cell
 from scheduler_worker.bus import Delivery
 from scheduler_worker.bus.connect import JSON
-from scheduler_worker.cycle import Cycle, Progress
-from scheduler_worker.jobs import decode
 from scheduler_worker.ledger import requests
 from scheduler_worker.ledger.connection import unpack
-from scheduler_worker.metrics import WorkerMetrics
-from scheduler_worker.settings import Settings
+from scheduler_worker.runtime.metrics import WorkerMetrics
+from scheduler_worker.runtime.settings import Settings
+from scheduler_worker.worker.cycle import Cycle, Progress
+from scheduler_worker.worker.decoding import decode
 from tests.property.books import Books
 from tests.support.servers import wait_until
 

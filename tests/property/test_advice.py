@@ -6,8 +6,8 @@ from dataclasses import replace
 from hypothesis import event, given, note, settings
 
 from scheduler_worker.contract import Request
-from scheduler_worker.engine.capacity import capacity
-from scheduler_worker.engine.planner import Planner
+from scheduler_worker.engine.analysis.capacity import capacity
+from scheduler_worker.engine.placement.planner import Planner
 from tests.property import generators, reference
 from tests.property.engine import fresh, plan
 from tests.property.generators import seeds

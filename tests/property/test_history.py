@@ -5,7 +5,7 @@ from dataclasses import replace
 from hypothesis import given, settings
 
 from scheduler_worker.contract import Request
-from scheduler_worker.engine.planner import Planner
+from scheduler_worker.engine.placement.planner import Planner
 from tests.property import generators, reference
 from tests.property.engine import Follower, fresh, plan
 from tests.property.generators import seeds

@@ -15,10 +15,10 @@ from hypothesis.stateful import (
 from conductor.service.adopting import adopt
 from scheduler_worker.contract import Adoption, Host, Pool, Quota, Request
 from scheduler_worker.contract.hosts import Heartbeat
-from scheduler_worker.engine.demand import InvalidRequestError
+from scheduler_worker.engine.rules.demand import InvalidRequestError
 from scheduler_worker.ledger import ConflictError, NotFoundError, instances, owners, requests
-from scheduler_worker.ledger.audit import DRIFT, audit
-from scheduler_worker.ledger.snapshot import take_snapshot
+from scheduler_worker.ledger.maintenance.audit import DRIFT, audit
+from scheduler_worker.ledger.maintenance.snapshot import take_snapshot
 from tests.property import generators
 from tests.property.books import Books
 from tests.property.generators import seeds

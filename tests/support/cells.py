@@ -24,8 +24,8 @@ from conductor.local.children import Child
 from conductor.service.conductor import Conductor
 from scheduler_worker.bus.connect import MSGPACK, connect, request_queue
 from scheduler_worker.ledger import Ledger
-from scheduler_worker.settings import Settings
-from scheduler_worker.worker import Worker
+from scheduler_worker.runtime.settings import Settings
+from scheduler_worker.worker.loop import Worker
 from tests.support.servers import free_port, wait_until
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"

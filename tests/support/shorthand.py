@@ -12,9 +12,9 @@ from typer.testing import CliRunner
 from conductor.cli import app
 from scheduler_worker.bus.base import Delivery
 from scheduler_worker.bus.connect import JSON
-from scheduler_worker.cycle import Cycle, Progress
-from scheduler_worker.jobs import decode
-from scheduler_worker.metrics import WorkerMetrics
+from scheduler_worker.runtime.metrics import WorkerMetrics
+from scheduler_worker.worker.cycle import Cycle, Progress
+from scheduler_worker.worker.decoding import decode
 from tests.support.servers import wait_until
 
 GIB = 1024

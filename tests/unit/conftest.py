@@ -21,7 +21,7 @@ def write(tmp_path, monkeypatch):
 
 @pytest.fixture
 def samples():
-    folder = Path(__file__).resolve().parents[4] / "shared" / "data"
+    folder = Path(__file__).resolve().parents[3] / "shared" / "data"
     if not folder.is_dir():
         pytest.skip("the public sample exports are not beside this checkout")
     return folder

@@ -4,8 +4,8 @@ import pytest
 from pydantic import ValidationError
 
 from scheduler_worker.contract import Constraint, Host, Request
-from scheduler_worker.engine.filters.constraints import values_seen
-from scheduler_worker.engine.fleet import Fleet
+from scheduler_worker.engine.rules.filters.constraints import values_seen
+from scheduler_worker.engine.state.fleet import Fleet
 
 
 def test_long_rules_allow_fewer_instances():

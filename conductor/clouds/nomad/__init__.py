@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from conductor.importers.fleet import Fleet
-from conductor.importers.nomad import nodes
-from conductor.importers.nomad.records import Allocation, Node
-from conductor.importers.report import Entry, Report
+from conductor.clouds.nomad import nodes
+from conductor.clouds.nomad.records import Allocation, Node
+from conductor.files.fleet import Fleet
+from conductor.files.report import Entry, Report
 
 
 def recognises(data: Any) -> bool:

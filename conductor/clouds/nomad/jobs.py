@@ -4,11 +4,11 @@ import glob
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from conductor.importers.nomad import operands
-from conductor.importers.nomad.records import Job, Level, Lifecycle, Rule, Task, TaskGroup
-from conductor.importers.report import Warn, field
-from conductor.importers.rules import any_of, flatten, where
-from conductor.importers.units import KIB, round_up
+from conductor.clouds.nomad import operands
+from conductor.clouds.nomad.records import Job, Level, Lifecycle, Rule, Task, TaskGroup
+from conductor.clouds.rules import any_of, flatten, where
+from conductor.clouds.units import KIB, round_up
+from conductor.files.report import Warn, field
 from scheduler_worker.contract import Constraint, Group, Preference, Request
 from scheduler_worker.contract.fields import Json
 

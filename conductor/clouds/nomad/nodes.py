@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from conductor.importers.nomad import jobs
-from conductor.importers.nomad.records import Allocation, Lifecycle, Node, Resources
-from conductor.importers.report import Warn, explain
-from conductor.importers.units import KIB, round_down, round_up
+from conductor.clouds.nomad import jobs
+from conductor.clouds.nomad.records import Allocation, Lifecycle, Node, Resources
+from conductor.clouds.units import KIB, round_down, round_up
+from conductor.files.report import Warn, explain
 from scheduler_worker.contract import Adoption, Host
 from scheduler_worker.contract.fields import Json
 

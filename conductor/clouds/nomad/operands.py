@@ -2,9 +2,9 @@
 
 import re
 
-from conductor.importers.nomad.records import Rule
-from conductor.importers.report import Warn, field
-from conductor.importers.rules import all_of, any_of, negate, text_order, where
+from conductor.clouds.nomad.records import Rule
+from conductor.clouds.rules import all_of, any_of, negate, text_order, where
+from conductor.files.report import Warn, field
 from scheduler_worker.contract import Constraint
 
 _TARGET = re.compile(r"\$\{(node\.(unique\.(id|name)|datacenter|class|pool)|(attr|meta)\..+)\}")

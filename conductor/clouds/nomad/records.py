@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
-from conductor.importers.foreign import Foreign
+from conductor.clouds.foreign import Foreign
 
 
 def _go_name(name: str) -> str:

@@ -1,9 +1,9 @@
 """OpenNebula's XML: `onehost`, `onevm`, `onedatastore` and `onecluster`."""
 
-from conductor.importers.fleet import Fleet
-from conductor.importers.opennebula import datastores, hosts, vms
-from conductor.importers.opennebula.elements import text
-from conductor.importers.report import Entry, Report
+from conductor.clouds.opennebula import datastores, hosts, vms
+from conductor.clouds.opennebula.elements import text
+from conductor.files.fleet import Fleet
+from conductor.files.report import Entry, Report
 
 _TAGS = ("HOST", "VM", "DATASTORE", "CLUSTER")
 

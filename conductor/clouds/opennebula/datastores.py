@@ -5,9 +5,9 @@ from decimal import Decimal
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from conductor.importers.opennebula.elements import number, required, text
-from conductor.importers.report import Warn
-from conductor.importers.units import KIB, round_down, round_up
+from conductor.clouds.opennebula.elements import number, required, text
+from conductor.clouds.units import KIB, round_down, round_up
+from conductor.files.report import Warn
 from scheduler_worker.contract import Pool
 from scheduler_worker.contract.fields import Json
 

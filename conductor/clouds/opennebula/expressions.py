@@ -5,7 +5,7 @@ import re
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from conductor.importers.rules import all_of, any_of, flatten, negate, never, where
+from conductor.clouds.rules import all_of, any_of, flatten, negate, never, where
 from scheduler_worker.contract import Constraint
 
 if TYPE_CHECKING:

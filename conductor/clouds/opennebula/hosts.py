@@ -4,11 +4,11 @@ import re
 from decimal import Decimal
 from xml.etree.ElementTree import Element
 
-from conductor.importers.opennebula.datastores import Storage
-from conductor.importers.opennebula.elements import number, required, text
-from conductor.importers.opennebula.expressions import CURRENT_VMS, SEARCH_PATH
-from conductor.importers.report import Warn
-from conductor.importers.units import KIB, round_down, round_up
+from conductor.clouds.opennebula.datastores import Storage
+from conductor.clouds.opennebula.elements import number, required, text
+from conductor.clouds.opennebula.expressions import CURRENT_VMS, SEARCH_PATH
+from conductor.clouds.units import KIB, round_down, round_up
+from conductor.files.report import Warn
 from scheduler_worker.contract import Host, limits
 from scheduler_worker.contract.fields import Json
 

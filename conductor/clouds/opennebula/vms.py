@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from decimal import Decimal
 from xml.etree.ElementTree import Element
 
-from conductor.importers.opennebula import expressions
-from conductor.importers.opennebula.datastores import Storage
-from conductor.importers.opennebula.elements import number, required, text
-from conductor.importers.report import Warn, field
-from conductor.importers.rules import flatten
-from conductor.importers.units import KIB, round_up
+from conductor.clouds.opennebula import expressions
+from conductor.clouds.opennebula.datastores import Storage
+from conductor.clouds.opennebula.elements import number, required, text
+from conductor.clouds.rules import flatten
+from conductor.clouds.units import KIB, round_up
+from conductor.files.report import Warn, field
 from scheduler_worker.contract import Adoption, Constraint, Request
 from scheduler_worker.contract.fields import Json
 

@@ -1,10 +1,10 @@
 """OpenStack: a live Placement service, and what Nova knows from saved JSON."""
 
-from conductor.importers.fleet import Fleet
-from conductor.importers.openstack import compute, instances, providers
-from conductor.importers.openstack.placement import Snapshot
-from conductor.importers.openstack.records import Saved
-from conductor.importers.report import Entry, Report
+from conductor.clouds.openstack import compute, instances, providers
+from conductor.clouds.openstack.placement import Snapshot
+from conductor.clouds.openstack.records import Saved
+from conductor.files.fleet import Fleet
+from conductor.files.report import Entry, Report
 
 
 def add(snapshot: Snapshot | None, entries: list[Entry], fleet: Fleet, report: Report) -> None:

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from conductor.importers.openstack import providers
-from conductor.importers.openstack.providers import Tree
-from conductor.importers.openstack.records import Aggregate, Hypervisor, Saved
-from conductor.importers.report import Warn
+from conductor.clouds.openstack import providers
+from conductor.clouds.openstack.providers import Tree
+from conductor.clouds.openstack.records import Aggregate, Hypervisor, Saved
+from conductor.files.report import Warn
 from scheduler_worker.contract import Host
 from scheduler_worker.contract.fields import Json
 

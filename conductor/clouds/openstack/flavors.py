@@ -4,10 +4,10 @@ import math
 import re
 from collections import Counter
 
-from conductor.importers.openstack.records import Flavor
-from conductor.importers.report import Warn, field
-from conductor.importers.rules import all_of, any_of, flatten, has_text, negate, text_order, where
-from conductor.importers.units import KIB
+from conductor.clouds.openstack.records import Flavor
+from conductor.clouds.rules import all_of, any_of, flatten, has_text, negate, text_order, where
+from conductor.clouds.units import KIB
+from conductor.files.report import Warn, field
 from scheduler_worker.contract import Constraint, Spec
 
 # A suffix numbers a group of requests that one provider must meet: resources1:VGPU.

@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 
-from conductor.importers.openstack import flavors
-from conductor.importers.openstack.placement import Consumer
-from conductor.importers.openstack.providers import Tree
-from conductor.importers.openstack.records import Saved, Server
-from conductor.importers.report import Warn, field
-from conductor.importers.rules import where
+from conductor.clouds.openstack import flavors
+from conductor.clouds.openstack.placement import Consumer
+from conductor.clouds.openstack.providers import Tree
+from conductor.clouds.openstack.records import Saved, Server
+from conductor.clouds.rules import where
+from conductor.files.report import Warn, field
 from scheduler_worker.contract import Adoption, Constraint, Group
 
 

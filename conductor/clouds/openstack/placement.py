@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from conductor.importers.foreign import Foreign
-from conductor.importers.report import BadInput, explain
+from conductor.clouds.foreign import Foreign
+from conductor.files.report import BadInput, explain
 from scheduler_worker.contract.errors import printable
 from scheduler_worker.contract.fields import Json
 

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
-from conductor.importers.openstack.placement import Provider, Stock
-from conductor.importers.report import Warn
+from conductor.clouds.openstack.placement import Provider, Stock
+from conductor.files.report import Warn
 from scheduler_worker.contract import Pool, limits
 from scheduler_worker.contract.fields import Json
 

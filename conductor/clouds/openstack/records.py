@@ -6,8 +6,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import AliasChoices, AliasPath, BeforeValidator, ConfigDict, Field
 
-from conductor.importers.foreign import Foreign
-from conductor.importers.report import Entry, Report
+from conductor.clouds.foreign import Foreign
+from conductor.files.report import Entry, Report
 from scheduler_worker.contract.fields import Json
 
 # The fields by which a record is known when it comes without the API's envelope.

@@ -6,9 +6,9 @@ import numpy as np
 
 from scheduler_worker.contract.fields import INSTANCES, from_milli
 from scheduler_worker.contract.requests import HARD_POLICIES
-from scheduler_worker.engine.allocation import BUILDS
-from scheduler_worker.engine.fleet import Fleet
-from scheduler_worker.engine.world import GroupState, World
+from scheduler_worker.engine.state.allocation import BUILDS
+from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.world import GroupState, World
 
 Breach = tuple[str, str]
 """What is broken, and how."""

@@ -7,14 +7,13 @@ import numpy as np
 
 from scheduler_worker.contract.fields import INSTANCES, Json
 from scheduler_worker.contract.requests import Request
-from scheduler_worker.engine.allocation import ONE, Allocation
-from scheduler_worker.engine.arrays import Amounts, Mask, Rows
-from scheduler_worker.engine.budget import Budget
-from scheduler_worker.engine.choice import choose
-from scheduler_worker.engine.demand import Demand, demands
-from scheduler_worker.engine.filters import fitting
-from scheduler_worker.engine.notices import warnings_for
-from scheduler_worker.engine.slots import (
+from scheduler_worker.engine.explain.verdicts import Verdicts
+from scheduler_worker.engine.explain.warnings import warnings_for
+from scheduler_worker.engine.placement.budget import Budget
+from scheduler_worker.engine.placement.choice import choose
+from scheduler_worker.engine.rules.demand import Demand, demands
+from scheduler_worker.engine.rules.filters import fitting
+from scheduler_worker.engine.rules.slots import (
     PLENTY,
     affinity_cells,
     host_limits,
@@ -23,8 +22,9 @@ from scheduler_worker.engine.slots import (
     most_in_cells,
     shared_limits,
 )
-from scheduler_worker.engine.verdicts import Verdicts
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.state.allocation import ONE, Allocation
+from scheduler_worker.engine.state.arrays import Amounts, Mask, Rows
+from scheduler_worker.engine.state.world import World
 
 
 def capacity(request: Request, world: World, by: str | None = None) -> Json:

@@ -2,12 +2,12 @@
 
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.requests import Request
-from scheduler_worker.engine.attempt import Attempt
-from scheduler_worker.engine.choice import lent, scores_at
-from scheduler_worker.engine.planner import Decision, Planner
-from scheduler_worker.engine.verdicts import Verdicts
-from scheduler_worker.engine.weighers import weigh
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.explain.verdicts import Verdicts
+from scheduler_worker.engine.placement.attempt import Attempt
+from scheduler_worker.engine.placement.choice import lent, scores_at
+from scheduler_worker.engine.placement.planner import Decision, Planner
+from scheduler_worker.engine.rules.weighers import weigh
+from scheduler_worker.engine.state.world import World
 
 
 def dry_run(request: Request, world: World) -> tuple[Decision, list[Json]]:

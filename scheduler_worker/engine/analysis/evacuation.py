@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.requests import Request
-from scheduler_worker.engine.adoption import FILLER
-from scheduler_worker.engine.allocation import Allocation, resources_of, sites
-from scheduler_worker.engine.attempt import Attempt
-from scheduler_worker.engine.demand import demands
-from scheduler_worker.engine.world import World, group_key
+from scheduler_worker.engine.placement.adoption import FILLER
+from scheduler_worker.engine.placement.attempt import Attempt
+from scheduler_worker.engine.rules.demand import demands
+from scheduler_worker.engine.state.allocation import Allocation, resources_of, sites
+from scheduler_worker.engine.state.world import World, group_key
 
 
 class Step(NamedTuple):

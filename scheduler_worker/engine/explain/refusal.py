@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from scheduler_worker.contract.constraints import spell
 from scheduler_worker.contract.events import Reason, failure
 from scheduler_worker.contract.fields import Json, from_milli
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.filters.check import Stage
-from scheduler_worker.engine.quota import Excess
-from scheduler_worker.engine.verdicts import Verdicts
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.explain.verdicts import Verdicts
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.quota import Excess
+from scheduler_worker.engine.rules.rule import Stage
+from scheduler_worker.engine.state.world import World
 
 _CLOSEST_SHOWN = 3
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_worker.contract.fields import Json, from_milli
-from scheduler_worker.engine.budget import Budget
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.filters.groups import rule_name
-from scheduler_worker.engine.fleet import Fleet
-from scheduler_worker.engine.verdicts import Verdicts
+from scheduler_worker.engine.explain.verdicts import Verdicts
+from scheduler_worker.engine.placement.budget import Budget
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.filters.groups import rule_name
+from scheduler_worker.engine.state.fleet import Fleet
 
 _MOST_TRIALS = 8
 

@@ -5,11 +5,11 @@ from collections import Counter
 import numpy as np
 
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.engine.arrays import Mask
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.filters import all_checks
-from scheduler_worker.engine.filters.check import Stage
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.filters import all_checks
+from scheduler_worker.engine.rules.rule import Stage
+from scheduler_worker.engine.state.arrays import Mask
+from scheduler_worker.engine.state.world import World
 
 
 class Verdicts:

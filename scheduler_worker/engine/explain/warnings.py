@@ -6,9 +6,9 @@ from difflib import get_close_matches
 import numpy as np
 
 from scheduler_worker.contract.constraints import Constraint, spell
-from scheduler_worker.engine.demand import Demand, fingerprint
-from scheduler_worker.engine.fleet import Fleet
-from scheduler_worker.engine.matching import unreadable_as
+from scheduler_worker.engine.rules.demand import Demand, fingerprint
+from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.matching import unreadable_as
 
 _MOST_WARNINGS = 20
 

@@ -3,7 +3,15 @@
 from hashlib import blake2b
 
 from scheduler_worker.contract.instances import Adoption
-from scheduler_worker.engine.allocation import (
+from scheduler_worker.engine.placement.choice import pools_for, site_on
+from scheduler_worker.engine.rules.demand import (
+    Demand,
+    InvalidRequestError,
+    check_group_rules,
+    in_milli,
+    stored_rules,
+)
+from scheduler_worker.engine.state.allocation import (
     HOST,
     PROJECT,
     Allocation,
@@ -12,15 +20,7 @@ from scheduler_worker.engine.allocation import (
     pools_of,
     resources_of,
 )
-from scheduler_worker.engine.choice import pools_for, site_on
-from scheduler_worker.engine.demand import (
-    Demand,
-    InvalidRequestError,
-    check_group_rules,
-    in_milli,
-    stored_rules,
-)
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.state.world import World
 
 FILLER = "unexplained:"
 """Starts the ID of an allocation that stands for imported usage which no VM explains."""

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from scheduler_worker.contract.events import Reason, failure
 from scheduler_worker.contract.fields import Json, from_milli
 from scheduler_worker.contract.requests import Request
-from scheduler_worker.engine import remedies
-from scheduler_worker.engine.allocation import Allocation
-from scheduler_worker.engine.budget import Budget
-from scheduler_worker.engine.choice import Choice, lent
-from scheduler_worker.engine.demand import TRIED, Demand, stored_rules
-from scheduler_worker.engine.quota import Excess, over_quota
-from scheduler_worker.engine.refusal import REASONS, hosts_refusal, quota_refusal
-from scheduler_worker.engine.search import Found, search
-from scheduler_worker.engine.verdicts import Verdicts
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.explain import remedies
+from scheduler_worker.engine.explain.refusal import REASONS, hosts_refusal, quota_refusal
+from scheduler_worker.engine.explain.verdicts import Verdicts
+from scheduler_worker.engine.placement.budget import Budget
+from scheduler_worker.engine.placement.choice import Choice, lent
+from scheduler_worker.engine.placement.search import Found, search
+from scheduler_worker.engine.rules.demand import TRIED, Demand, stored_rules
+from scheduler_worker.engine.rules.quota import Excess, over_quota
+from scheduler_worker.engine.state.allocation import Allocation
+from scheduler_worker.engine.state.world import World
 
 
 class Attempt:

@@ -1,7 +1,7 @@
 """A bound on the work spent on one question, so that no request can stall a worker."""
 
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.state.world import World
 
 WHOLE = 600_000
 """A unit is roughly a microsecond."""

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.engine.allocation import Charges, Site, charges_for, pools_of
-from scheduler_worker.engine.arrays import Mask, Scores
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.filters import fitting
-from scheduler_worker.engine.filters.constraints import values_seen
-from scheduler_worker.engine.fleet import Fleet
-from scheduler_worker.engine.ranking import best_rows
-from scheduler_worker.engine.weighers import weigh
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.placement.ranking import best_rows
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.filters import fitting
+from scheduler_worker.engine.rules.filters.constraints import values_seen
+from scheduler_worker.engine.rules.weighers import weigh
+from scheduler_worker.engine.state.allocation import Charges, Site, charges_for, pools_of
+from scheduler_worker.engine.state.arrays import Mask, Scores
+from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.world import World
 
 _HOSTS_SHOWN = 3
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from scheduler_worker.contract.events import Reason, failure
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.requests import Request
-from scheduler_worker.engine.allocation import Allocation
-from scheduler_worker.engine.attempt import Attempt
-from scheduler_worker.engine.choice import Choice
-from scheduler_worker.engine.demand import Demand, InvalidRequestError, demands, fingerprint
-from scheduler_worker.engine.notices import warnings_for
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.explain.warnings import warnings_for
+from scheduler_worker.engine.placement.attempt import Attempt
+from scheduler_worker.engine.placement.choice import Choice
+from scheduler_worker.engine.rules.demand import Demand, InvalidRequestError, demands, fingerprint
+from scheduler_worker.engine.state.allocation import Allocation
+from scheduler_worker.engine.state.world import World
 
 
 @dataclass(slots=True, kw_only=True)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scheduler_worker.engine.arrays import Mask, Scores
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.state.arrays import Mask, Scores
+from scheduler_worker.engine.state.world import World
 
 _OUT = np.float32(2)
 """Taken from the score of a host that is out of the running, which puts it below zero."""

@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler_worker.engine.arrays import Mask, Rows
-from scheduler_worker.engine.budget import WHOLE, Budget
-from scheduler_worker.engine.choice import Choice, choose, lent
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.filters import fitting
-from scheduler_worker.engine.slots import (
+from scheduler_worker.engine.placement.budget import WHOLE, Budget
+from scheduler_worker.engine.placement.choice import Choice, choose, lent
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.filters import fitting
+from scheduler_worker.engine.rules.slots import (
     affinity_cells,
     host_slots,
     most_in_cells,
     shared_limits,
 )
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.state.arrays import Mask, Rows
+from scheduler_worker.engine.state.world import World
 
 _SHARE_OF_A_CELL = WHOLE // 5
 """One hard affinity domain must not keep the others from being tried."""

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from scheduler_worker.contract.constraints import Constraint, Preference
 from scheduler_worker.contract.fields import USUAL_RESOURCES, to_milli
 from scheduler_worker.contract.requests import Request, Spec, Strategy
-from scheduler_worker.engine.allocation import (
+from scheduler_worker.engine.state.allocation import (
     Allocation,
     Membership,
     Site,
     membership,
     resources_of,
 )
-from scheduler_worker.engine.world import World, rule_of
+from scheduler_worker.engine.state.world import World, rule_of
 
 TRIED = "already tried"
 SOURCE = "current host"

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from scheduler_worker.contract.fields import INSTANCES
-from scheduler_worker.engine.allocation import ONE, resources_of
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.state.allocation import ONE, resources_of
+from scheduler_worker.engine.state.world import World
 
 
 class Excess(NamedTuple):

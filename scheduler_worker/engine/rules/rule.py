@@ -5,9 +5,9 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.engine.arrays import Mask
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.state.arrays import Mask
+from scheduler_worker.engine.state.world import World
 
 
 class Stage(IntEnum):

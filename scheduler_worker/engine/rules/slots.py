@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler_worker.engine.arrays import Amounts, Mask, Rows
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.filters.builds import RULE as BUILDS_RULE
-from scheduler_worker.engine.filters.builds import builds_left
-from scheduler_worker.engine.filters.groups import rule_name
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.filters.builds import RULE as BUILDS_RULE
+from scheduler_worker.engine.rules.filters.builds import builds_left
+from scheduler_worker.engine.rules.filters.groups import rule_name
+from scheduler_worker.engine.state.arrays import Amounts, Mask, Rows
+from scheduler_worker.engine.state.world import World
 
 PLENTY = 10**9
 """The count where nothing sets a limit."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from scheduler_worker.engine.arrays import Mask, Rows
-from scheduler_worker.engine.matching import Predicate, domain_name
+from scheduler_worker.engine.state.arrays import Mask, Rows
+from scheduler_worker.engine.state.matching import Predicate, domain_name
 
 
 class Attribute:

@@ -6,8 +6,8 @@ import numpy as np
 
 from scheduler_worker.contract.fields import to_milli
 from scheduler_worker.contract.hosts import Host, Inventory, Pool
-from scheduler_worker.engine.allocation import Account, fresh_until, low_resources
-from scheduler_worker.engine.arrays import UNLIMITED, Amounts, Mask, Rows
+from scheduler_worker.engine.state.allocation import Account, fresh_until, low_resources
+from scheduler_worker.engine.state.arrays import UNLIMITED, Amounts, Mask, Rows
 
 _LONGEST_TRAIL = 256
 _MOST_IN_32_BITS = 2**31 - 1

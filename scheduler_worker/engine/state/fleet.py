@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scheduler_worker.contract.hosts import Host, Pool
-from scheduler_worker.engine.allocation import HOST, POOL, Account, Charges
-from scheduler_worker.engine.arrays import Amounts, Mask, Rows
-from scheduler_worker.engine.attributes import Attribute, Scope
-from scheduler_worker.engine.memo import Memo
-from scheduler_worker.engine.owners import Owners
+from scheduler_worker.engine.state.allocation import HOST, POOL, Account, Charges
+from scheduler_worker.engine.state.arrays import Amounts, Mask, Rows
+from scheduler_worker.engine.state.attributes import Attribute, Scope
+from scheduler_worker.engine.state.cache import Memo
+from scheduler_worker.engine.state.columns import Owners
 
 
 class Traits(NamedTuple):

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from scheduler_worker.engine.allocation import Allocation, Membership, domains_of, footprint
-from scheduler_worker.engine.arrays import Mask
-from scheduler_worker.engine.fleet import Fleet
-from scheduler_worker.engine.policy import Policy
+from scheduler_worker.engine.state.allocation import Allocation, Membership, domains_of, footprint
+from scheduler_worker.engine.state.arrays import Mask
+from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.policy import Policy
 
 GroupRule = tuple[str, str, int]
 """Policy, scope and the most members in a domain."""

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from scheduler_worker.contract.fields import Json, from_milli
-from scheduler_worker.engine.adoption import FILLER
-from scheduler_worker.engine.allocation import HOST, domains_of, footprint, sites
-from scheduler_worker.engine.breaches import broken_groups, overfull
-from scheduler_worker.engine.world import World, group_key
+from scheduler_worker.engine.analysis.breaches import broken_groups, overfull
+from scheduler_worker.engine.placement.adoption import FILLER
+from scheduler_worker.engine.state.allocation import HOST, domains_of, footprint, sites
+from scheduler_worker.engine.state.world import World, group_key
 from scheduler_worker.ledger.connection import ConflictError, Ledger
-from scheduler_worker.ledger.snapshot import Snapshot
+from scheduler_worker.ledger.maintenance.snapshot import Snapshot
 
 GRACE_S = 300
 _OLDEST_REPORT_MS = 3_600_000

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, StringConstraints, TypeAdapter, mode
 from scheduler_worker.contract.events import Event
 from scheduler_worker.contract.fields import Json, Name, Record, Text
 from scheduler_worker.contract.requests import Group, Request, Spec
-from scheduler_worker.engine.allocation import HOST, PROJECT
+from scheduler_worker.engine.state.allocation import HOST, PROJECT
 from scheduler_worker.ledger.server import FORMAT
 
 Whole = Annotated[int, Field(strict=True, ge=0, lt=2**53)]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scheduler_worker.bus import Delivery
 from scheduler_worker.bus.connect import JSON, MSGPACK
 from scheduler_worker.contract import Request
-from scheduler_worker.jobs import decode
+from scheduler_worker.worker.decoding import decode
 from tests.support.access import queued, vm
 
 GOOD = {

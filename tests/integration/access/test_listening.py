@@ -8,7 +8,7 @@ import trustme
 from conductor import ApiError, Client
 from conductor.api import app
 from conductor.local.children import Child
-from scheduler_worker.settings import Settings, SettingsError
+from scheduler_worker.runtime.settings import Settings, SettingsError
 from tests.support.access import SECRETS, TOKENS
 from tests.support.cells import BaseCell
 from tests.support.servers import accepts, wait_until

@@ -11,7 +11,7 @@ from conductor import Subscriber
 from conductor.local.children import Child
 from scheduler_worker.bus import BusUnavailableError, open_bus
 from scheduler_worker.ledger import Ledger, LedgerUnavailableError
-from scheduler_worker.settings import Settings
+from scheduler_worker.runtime.settings import Settings
 from tests.support.access import vm
 from tests.support.servers import RabbitServer, RedisServer, accepts, free_port, wait_until
 

@@ -10,7 +10,7 @@ import pytest
 from conductor import Subscriber
 from scheduler_worker.bus import open_bus
 from scheduler_worker.contract import Event, Expired, Failed, Selected
-from scheduler_worker.settings import Settings
+from scheduler_worker.runtime.settings import Settings
 from tests.support.access import vm
 from tests.support.servers import RedisServer, free_port
 

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from scheduler_worker.engine.allocation import HOST, POOL, PROJECT
+from scheduler_worker.engine.state.allocation import HOST, POOL, PROJECT
 from scheduler_worker.ledger import history, instances, owners, requests
 
 FOLDER = Path(__file__).parent

@@ -16,12 +16,13 @@ from conductor.service.cell import Cell
 from scheduler_worker.bus import Delivery
 from scheduler_worker.bus.connect import JSON
 from scheduler_worker.contract import Adoption, Heartbeat, Host, Pool, Quota, Request
-from scheduler_worker.cycle import Cycle, Progress
-from scheduler_worker.jobs import decode
-from scheduler_worker.ledger import backup, history, instances, owners, requests
+from scheduler_worker.ledger import history, instances, owners, requests
+from scheduler_worker.ledger.maintenance import backup
 from scheduler_worker.ledger.server import FORMAT
-from scheduler_worker.metrics import WorkerMetrics
-from scheduler_worker.settings import Settings
+from scheduler_worker.runtime.metrics import WorkerMetrics
+from scheduler_worker.runtime.settings import Settings
+from scheduler_worker.worker.cycle import Cycle, Progress
+from scheduler_worker.worker.decoding import decode
 from tests.integration.ledger import forms
 from tests.support.servers import RedisServer, wait_until
 

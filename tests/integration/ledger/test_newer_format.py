@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from conductor import ApiError
-from conductor.importers import read_fleet
-from conductor.importers.report import BadInput
+from conductor.clouds import read_fleet
+from conductor.files.report import BadInput
 from scheduler_worker.ledger.server import FORMAT
 from tests.support.cells import ThreadCell
 from tests.support.servers import free_port

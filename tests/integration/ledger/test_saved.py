@@ -5,11 +5,11 @@ import json
 import pytest
 
 from conductor import ApiError, Subscriber
-from conductor.importers import read_fleet
+from conductor.clouds import read_fleet
 from conductor.service.cell import Cell
-from conductor.service.importing import import_bundle
+from conductor.service.importing import run_import
 from scheduler_worker.ledger.server import FORMAT
-from scheduler_worker.settings import Settings
+from scheduler_worker.runtime.settings import Settings
 from tests.integration.ledger import forms
 from tests.support.cells import ThreadCell
 from tests.support.servers import RedisServer, wait_until
@@ -45,7 +45,7 @@ def opened(request, folder, server, options):
     if request.param == "redis":
         forms.load(server.client, folder / "redis.jsonl")
     else:
-        import_bundle(cell, read_fleet([folder / "export.jsonl"])[0], dry_run=False)
+        run_import(cell, read_fleet([folder / "export.jsonl"])[0], dry_run=False)
     yield cell.ledger
     cell.ledger.close()
 

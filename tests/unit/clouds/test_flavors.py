@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from conductor.importers import BadInput, read_flavor, read_fleet
-from conductor.importers.openstack import records
-from conductor.importers.report import Entry, Report
-from scheduler_worker.engine.matching import holds
+from conductor.clouds import BadInput, read_flavor, read_fleet
+from conductor.clouds.openstack import records
+from conductor.files.report import Entry, Report
+from scheduler_worker.engine.state.matching import holds
 
 SMALL = {"id": "2", "name": "small", "vcpus": 2, "ram": 2048, "disk": 20, "swap": ""}
 HOST = {

@@ -1,7 +1,7 @@
 import pytest
 
-from conductor.importers import BadInput, read_fleet, read_requests
-from scheduler_worker.engine.matching import holds
+from conductor.clouds import BadInput, read_fleet, read_requests
+from scheduler_worker.engine.state.matching import holds
 
 NODE = {
     "ID": "4f1c",
@@ -57,10 +57,10 @@ def fits(write, translate):
 
 
 def test_a_node_offers_what_it_does_not_reserve(write):
-    bundle, [warning] = read_fleet([write("node.json", NODE)])
-    capacity = {k: each.capacity_milli / 1000 for k, each in bundle.hosts[0].inventory.items()}
+    data, [warning] = read_fleet([write("node.json", NODE)])
+    capacity = {k: each.capacity_milli / 1000 for k, each in data.hosts[0].inventory.items()}
     assert capacity == {"cpu_mhz": 23500, "vcpu": 8, "memory_mb": 15360, "disk_gb": 100, "gpu": 1}
-    assert bundle.cordons == {}
+    assert data.cordons == {}
     assert "counts as empty" in warning
 
 
@@ -95,8 +95,8 @@ def test_live_allocations_are_adopted_into_their_jobs_groups(write, translate):
         },
     }
     allocations = write("allocs.json", [running, running | {"ID": "a0", "ClientStatus": "lost"}])
-    bundle, warnings = read_fleet([allocations, write("node.json", NODE)])
-    [instance] = bundle.instances
+    data, warnings = read_fleet([allocations, write("node.json", NODE)])
+    [instance] = data.instances
     assert (instance.instance_id, instance.host, warnings) == ("a1", "n1", [])
     assert instance.resources == {"cpu_mhz": 500, "memory_mb": 256, "disk_gb": 0.5}
     assert instance.groups == translate(shop)[0][0].groups != []

@@ -1,7 +1,7 @@
 import pytest
 
-from conductor.importers import BadInput, read_fleet, read_requests
-from scheduler_worker.engine.matching import holds
+from conductor.clouds import BadInput, read_fleet, read_requests
+from scheduler_worker.engine.state.matching import holds
 
 LOCAL_DISK = "<DS><ID>0</ID><TOTAL_MB>102400</TOTAL_MB><FREE_MB>40960</FREE_MB></DS>"
 CLONE = "<DISK><CLONE>YES</CLONE><CLONE_TARGET>SYSTEM</CLONE_TARGET><SIZE>51200</SIZE></DISK>"
@@ -31,23 +31,23 @@ def datastore(number, cluster=5, template=""):
 
 
 def test_a_host_offers_what_is_schedulable_and_keeps_its_usage(write):
-    bundle, warnings = read_fleet([write("h.xml", host())])
-    totals = {name: each.total for name, each in bundle.hosts[0].inventory.items()}
+    data, warnings = read_fleet([write("h.xml", host())])
+    totals = {name: each.total for name, each in data.hosts[0].inventory.items()}
     assert totals == {"vcpu": 16.5, "memory_mb": 4096, "disk_gb": 100}
-    assert bundle.host_usage == {"h1": {"vcpu": 2.5, "memory_mb": 1024, "disk_gb": 60}}
-    assert (bundle.cordons, warnings) == ({}, [])
+    assert data.host_usage == {"h1": {"vcpu": 2.5, "memory_mb": 1024, "disk_gb": 60}}
+    assert (data.cordons, warnings) == ({}, [])
 
 
 def test_a_disabled_host_is_cordoned(write):
-    bundle, _ = read_fleet([write("h.xml", host(state=4))])
-    assert bundle.cordons == {"h1": "DISABLED in OpenNebula"}
+    data, _ = read_fleet([write("h.xml", host(state=4))])
+    assert data.cordons == {"h1": "DISABLED in OpenNebula"}
 
 
 def test_the_first_place_that_has_a_name_wins_and_credentials_stay_out(write):
     own = "<NAME>other</NAME><ROOM>a</ROOM><VCENTER_PASSWORD>x</VCENTER_PASSWORD>"
     cluster = "<CLUSTER><ID>5</ID><TEMPLATE><ROOM>b</ROOM><SITE>c</SITE></TEMPLATE></CLUSTER>"
-    bundle, warnings = read_fleet([write("h.xml", host(template=own)), write("c.xml", cluster)])
-    found = bundle.hosts[0].attributes
+    data, warnings = read_fleet([write("h.xml", host(template=own)), write("c.xml", cluster)])
+    found = data.hosts[0].attributes
     names = ("NAME", "ROOM", "SITE", "VCENTER_PASSWORD")
     assert [found.get(name) for name in names] == ["h1", "a", "c", None]
     assert warnings == [
@@ -61,20 +61,20 @@ def test_a_running_vm_is_charged_to_the_datastore_that_it_is_on(write):
         + datastore(7, template="<LIMIT_MB>4096</LIMIT_MB>")
         + datastore(8, cluster=6)
     )
-    bundle, _ = read_fleet(
+    data, _ = read_fleet(
         [
             write("v.xml", vm(state=3)),
             write("h.xml", host()),
             write("d.xml", f"<DATASTORE_POOL>{stores}</DATASTORE_POOL>"),
         ]
     )
-    assert bundle.hosts[0].pools == ["ds0@h1", "ds7"]
-    assert "disk_gb" not in bundle.hosts[0].inventory
+    assert data.hosts[0].pools == ["ds0@h1", "ds7"]
+    assert "disk_gb" not in data.hosts[0].inventory
     assert {
-        pool.name: (pool.inventory["disk_gb"].total, bundle.pool_usage[pool.name]["disk_gb"])
-        for pool in bundle.pools
+        pool.name: (pool.inventory["disk_gb"].total, data.pool_usage[pool.name]["disk_gb"])
+        for pool in data.pools
     } == {"ds0@h1": (100, 60), "ds7": (4, 1), "ds8": (10, 2)}
-    assert bundle.instances[0].to_json() == {
+    assert data.instances[0].to_json() == {
         "instance_id": "one-9",
         "host": "h1",
         "project": "dev",
@@ -89,8 +89,8 @@ def test_a_vm_needs_its_host_in_the_same_import(write):
 
 
 def test_a_pending_vm_is_not_adopted(write):
-    bundle, [warning] = read_fleet([write("v.xml", vm()), write("h.xml", host())])
-    assert bundle.instances == []
+    data, [warning] = read_fleet([write("v.xml", vm()), write("h.xml", host())])
+    assert data.instances == []
     assert "is on no host" in warning
 
 
@@ -131,15 +131,15 @@ def test_broken_requirements_stop_a_request_but_not_an_adoption(write):
     path = write("v.xml", vm(state=3, user="<SCHED_REQUIREMENTS>A == 1</SCHED_REQUIREMENTS>"))
     with pytest.raises(BadInput, match="VM 9: USER_TEMPLATE/SCHED_REQUIREMENTS: has a syntax"):
         read_requests(path)
-    bundle, [warning] = read_fleet([path, write("h.xml", host())])
-    assert bundle.instances[0].constraints == []
+    data, [warning] = read_fleet([path, write("h.xml", host())])
+    assert data.instances[0].constraints == []
     assert "is adopted without constraints" in warning
 
 
 def test_a_real_stuck_vm_lacks_only_disk_and_fits_as_a_linked_clone(samples):
-    bundle, _ = read_fleet([samples / "opennebula/host-6.0.xml"])
-    [kvm] = bundle.hosts
-    used = bundle.host_usage[kvm.name]
+    data, _ = read_fleet([samples / "opennebula/host-6.0.xml"])
+    [kvm] = data.hosts
+    used = data.host_usage[kvm.name]
     free = {name: each.total - used[name] for name, each in kvm.inventory.items()}
     assert free["disk_gb"] == pytest.approx(482237 / 1024, abs=0.002)
 
@@ -151,9 +151,9 @@ def test_a_real_stuck_vm_lacks_only_disk_and_fits_as_a_linked_clone(samples):
 
 
 def test_pools_of_an_older_release_are_read(samples):
-    bundle, _ = read_fleet(sorted(samples.glob("opennebula/*pool.xml")))
-    assert {host.name: host.pools for host in bundle.hosts} == {
+    data, _ = read_fleet(sorted(samples.glob("opennebula/*pool.xml")))
+    assert {host.name: host.pools for host in data.hosts} == {
         "dummyhost": ["system"],
         "thost": ["system"],
     }
-    assert [each.instance_id for each in bundle.instances] == ["one-6", "one-7", "one-8"]
+    assert [each.instance_id for each in data.instances] == ["one-6", "one-7", "one-8"]

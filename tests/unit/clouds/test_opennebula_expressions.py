@@ -1,7 +1,7 @@
 import pytest
 
-from conductor.importers.opennebula.expressions import requirements
-from scheduler_worker.engine.matching import holds
+from conductor.clouds.opennebula.expressions import requirements
+from scheduler_worker.engine.state.matching import holds
 
 HOST = {
     "NAME": "node-1",

@@ -3,8 +3,8 @@ import operator
 from hypothesis import given
 from hypothesis import strategies as st
 
-from conductor.importers.rules import text_order
-from scheduler_worker.engine.matching import holds
+from conductor.clouds.rules import text_order
+from scheduler_worker.engine.state.matching import holds
 
 ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 texts = st.text("ab0 -]^\\.é\n", max_size=4)

@@ -1,10 +1,10 @@
 import pytest
 
-from conductor.bundle import Bundle
+from conductor.files.import_data import ImportData
 from conductor.service.importing import world_of
 from conductor.service.planning import plan as dry_run
 from scheduler_worker.contract import Request
-from scheduler_worker.engine.policy import Policy
+from scheduler_worker.engine.state.policy import Policy
 
 
 @pytest.fixture
@@ -12,7 +12,7 @@ def make_world():
     """Hosts are given by name, with 8 vcpu unless they say otherwise; VMs too, with 1."""
 
     def make(hosts, vms=None, policy=None, **more):
-        bundle = Bundle(
+        data = ImportData(
             hosts=[{"name": name, "inventory": {"vcpu": 8}} | hosts[name] for name in hosts],
             instances=[
                 {"instance_id": name, "resources": {"vcpu": 1}} | vm
@@ -20,7 +20,7 @@ def make_world():
             ],
             **more,
         )
-        return world_of(bundle, Policy(**policy or {}), 1_000_000)[0]
+        return world_of(data, Policy(**policy or {}), 1_000_000)[0]
 
     return make
 

@@ -1,6 +1,6 @@
 import pytest
 
-from conductor.importers import BadInput, read_fleet
+from conductor.clouds import BadInput, read_fleet
 
 CLEAN = "name,vcpu,memory_mb,rack\nh1,8,2048,r1\nh2,1.5,512,r2\n"
 
@@ -22,10 +22,10 @@ CLEAN = "name,vcpu,memory_mb,rack\nh1,8,2048,r1\nh2,1.5,512,r2\n"
     ],
 )
 def test_a_table_as_people_save_it_is_the_clean_one(write, text):
-    bundle, warnings = read_fleet([write("f.csv", text)])
+    data, warnings = read_fleet([write("f.csv", text)])
     assert [
         (host.name, {name: each.total for name, each in host.inventory.items()}, host.attributes)
-        for host in bundle.hosts
+        for host in data.hosts
     ] == [
         ("h1", {"vcpu": 8, "memory_mb": 2048}, {"rack": "r1"}),
         ("h2", {"vcpu": 1.5, "memory_mb": 512}, {"rack": "r2"}),
@@ -34,8 +34,8 @@ def test_a_table_as_people_save_it_is_the_clean_one(write, text):
 
 
 def test_an_amount_that_a_spreadsheet_may_have_rounded_is_warned_of(write):
-    bundle, [warning] = read_fleet([write("f.csv", "name,memory_mb\nh1,2.62E+05")])
-    assert bundle.hosts[0].inventory["memory_mb"].total == 262_000
+    data, [warning] = read_fleet([write("f.csv", "name,memory_mb\nh1,2.62E+05")])
+    assert data.hosts[0].inventory["memory_mb"].total == 262_000
     assert "memory_mb is written with an exponent" in warning
 
 
@@ -44,14 +44,14 @@ def test_every_part_of_a_host_has_a_column(write):
         "name,vcpu,vcpu_ratio,inventory.fpga,pools,flags[],ssd,attributes.OS,cores,state\n"
         '007,8,4,2,a;b,"avx2, aes",TRUE,1.10,32,Cordoned\n'
     )
-    bundle, warnings = read_fleet([write("f.csv", text)])
-    assert bundle.hosts[0].to_json() == {
+    data, warnings = read_fleet([write("f.csv", text)])
+    assert data.hosts[0].to_json() == {
         "name": "007",
         "inventory": {"vcpu": {"total": 8, "ratio": 4}, "fpga": {"total": 2}},
         "attributes": {"flags": ["avx2", "aes"], "ssd": True, "OS": "1.10", "cores": "32"},
         "pools": ["a", "b"],
     }
-    assert bundle.cordons == {"007": ""}
+    assert data.cordons == {"007": ""}
     assert warnings == [
         "f.csv, line 2: cores is read as an attribute; a resource would be inventory.cores"
     ]

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from conductor.importers import BadInput, read_fleet, read_requests
+from conductor.clouds import BadInput, read_fleet, read_requests
 
 HOST = {"name": "h1", "inventory": {"vcpu": 8}}
 
@@ -28,13 +28,13 @@ def test_each_kind_of_line_goes_to_its_place(write):
         {"instance_id": "vm-1", "host": "h1", "resources": {"vcpu": 2}},
         saved,
     )
-    bundle, warnings = read_fleet([write("f.jsonl", text)])
-    assert [host.name for host in bundle.hosts] == ["h1", "h2"]
-    assert bundle.cordons == {"h1": "fan"}
-    assert bundle.pools[0].inventory["disk_gb"].total == 100
-    assert bundle.quotas["ci"].limits == {"instances": 3}
-    assert [(vm.instance_id, vm.host) for vm in bundle.instances] == [("vm-1", "h1")]
-    assert (bundle.saved, bundle.host_usage, warnings) == ([saved], {}, [])
+    data, warnings = read_fleet([write("f.jsonl", text)])
+    assert [host.name for host in data.hosts] == ["h1", "h2"]
+    assert data.cordons == {"h1": "fan"}
+    assert data.pools[0].inventory["disk_gb"].total == 100
+    assert data.quotas["ci"].limits == {"instances": 3}
+    assert [(vm.instance_id, vm.host) for vm in data.instances] == [("vm-1", "h1")]
+    assert (data.saved, data.host_usage, warnings) == ([saved], {}, [])
 
 
 def test_every_bad_line_is_named_with_its_field(write):
@@ -91,8 +91,8 @@ def test_progress_adds_up_to_the_size_of_the_file(write):
     ],
 )
 def test_the_usual_shapes_give_the_same_host(write, name, content):
-    bundle, warnings = read_fleet([write(name, content)])
-    assert [host.to_json() for host in bundle.hosts] == [
+    data, warnings = read_fleet([write(name, content)])
+    assert [host.to_json() for host in data.hosts] == [
         {"name": "h1", "inventory": {"vcpu": {"total": 8}}}
     ]
     assert warnings == []
@@ -107,8 +107,8 @@ def test_one_page_of_several_is_pointed_out(write):
 def test_yaml_that_would_change_a_value_is_refused(write, value):
     text = "name: h1\ninventory: {}\nattributes:\n  zone: "
     assert f"line 4: {value} is ambiguous" in refusal(write("f.yaml", text + value))
-    bundle, _ = read_fleet([write("f.yaml", f"{text}'{value}'")])
-    assert bundle.hosts[0].attributes == {"zone": value}
+    data, _ = read_fleet([write("f.yaml", f"{text}'{value}'")])
+    assert data.hosts[0].attributes == {"zone": value}
 
 
 @pytest.mark.parametrize(

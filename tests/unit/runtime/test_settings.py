@@ -6,10 +6,10 @@ import traceback
 import pytest
 from typer.testing import CliRunner
 
-from scheduler_worker import main
-from scheduler_worker.addresses import parse_address
-from scheduler_worker.engine.weighers import WEIGHERS
-from scheduler_worker.settings import SettingsError, load_settings
+from scheduler_worker.engine.rules.weighers import WEIGHERS
+from scheduler_worker.runtime.addresses import parse_address
+from scheduler_worker.runtime.settings import SettingsError, load_settings
+from scheduler_worker.worker import command
 
 SECRET = "s3cr3t-0123456789"
 FILE = f"""\
@@ -140,7 +140,7 @@ def test_a_variable_that_takes_json_says_so(monkeypatch):
 
 
 def test_an_unknown_weigher_stops_a_worker(save):
-    done = CliRunner().invoke(main.app, ["--config", str(save("[weights]\nram = 1"))])
+    done = CliRunner().invoke(command.app, ["--config", str(save("[weights]\nram = 1"))])
     assert done.exit_code == 2
     assert f"known: {', '.join(WEIGHERS)}" in done.stderr
 

@@ -4,18 +4,18 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from scheduler_worker.engine.arrays import Mask
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.filters.avoided import avoided
-from scheduler_worker.engine.filters.builds import builds
-from scheduler_worker.engine.filters.check import Check, Filter, Stage
-from scheduler_worker.engine.filters.constraints import constraints
-from scheduler_worker.engine.filters.groups import groups, scoped
-from scheduler_worker.engine.filters.min_free import min_free
-from scheduler_worker.engine.filters.projects import projects
-from scheduler_worker.engine.filters.readiness import readiness
-from scheduler_worker.engine.filters.resources import room, size
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.filters.avoided import avoided
+from scheduler_worker.engine.rules.filters.builds import builds
+from scheduler_worker.engine.rules.filters.constraints import constraints
+from scheduler_worker.engine.rules.filters.groups import groups, scoped
+from scheduler_worker.engine.rules.filters.min_free import min_free
+from scheduler_worker.engine.rules.filters.projects import projects
+from scheduler_worker.engine.rules.filters.readiness import readiness
+from scheduler_worker.engine.rules.filters.resources import room, size
+from scheduler_worker.engine.rules.rule import Check, Filter, Stage
+from scheduler_worker.engine.state.arrays import Mask
+from scheduler_worker.engine.state.world import World
 
 FILTERS: dict[Filter, Stage] = {
     avoided: Stage.RULES,

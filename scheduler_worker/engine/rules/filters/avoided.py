@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.filters.check import Check
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.rule import Check
+from scheduler_worker.engine.state.world import World
 
 
 def avoided(demand: Demand, world: World) -> Iterator[Check]:

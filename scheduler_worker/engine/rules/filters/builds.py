@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from scheduler_worker.engine.allocation import BUILDS, ONE
-from scheduler_worker.engine.arrays import Amounts
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.filters.check import Check
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.rule import Check
+from scheduler_worker.engine.state.allocation import BUILDS, ONE
+from scheduler_worker.engine.state.arrays import Amounts
+from scheduler_worker.engine.state.world import World
 
 RULE = "unconfirmed builds"
 

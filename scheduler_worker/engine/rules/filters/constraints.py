@@ -7,12 +7,12 @@ import numpy as np
 
 from scheduler_worker.contract.constraints import Constraint
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.engine.arrays import Mask
-from scheduler_worker.engine.demand import Demand, fingerprint
-from scheduler_worker.engine.filters.check import Check
-from scheduler_worker.engine.fleet import Fleet
-from scheduler_worker.engine.matching import predicate
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.demand import Demand, fingerprint
+from scheduler_worker.engine.rules.rule import Check
+from scheduler_worker.engine.state.arrays import Mask
+from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.matching import predicate
+from scheduler_worker.engine.state.world import World
 
 _MOST_ITEMS_SHOWN = 16
 

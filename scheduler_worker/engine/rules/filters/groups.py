@@ -5,11 +5,11 @@ from functools import partial
 
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.requests import HARD_POLICIES
-from scheduler_worker.engine.allocation import Membership
-from scheduler_worker.engine.attributes import Scope
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.filters.check import Check
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.rule import Check
+from scheduler_worker.engine.state.allocation import Membership
+from scheduler_worker.engine.state.attributes import Scope
+from scheduler_worker.engine.state.world import World
 
 _MOST_BLOCKERS = 5
 

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from scheduler_worker.contract.fields import Json, from_milli
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.filters.check import Check
-from scheduler_worker.engine.owners import Owners
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.rule import Check
+from scheduler_worker.engine.state.columns import Owners
+from scheduler_worker.engine.state.world import World
 
 
 def min_free(demand: Demand, world: World) -> Iterator[Check]:

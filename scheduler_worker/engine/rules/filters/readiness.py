@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.filters.check import Check
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.rule import Check
+from scheduler_worker.engine.state.world import World
 
 
 def readiness(demand: Demand, world: World) -> Iterator[Check]:

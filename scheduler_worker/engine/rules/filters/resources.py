@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from scheduler_worker.contract.fields import Json, from_milli
-from scheduler_worker.engine.arrays import Mask
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.filters.check import Check
-from scheduler_worker.engine.fleet import Fleet
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.rule import Check
+from scheduler_worker.engine.state.arrays import Mask
+from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.world import World
 
 
 def size(demand: Demand, world: World) -> Iterator[Check]:

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 
-from scheduler_worker.engine.arrays import Mask, Scores
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.weighers.growth import growth
-from scheduler_worker.engine.weighers.penalty import boot_record
-from scheduler_worker.engine.weighers.preferences import preferences
-from scheduler_worker.engine.weighers.scarce import scarce
-from scheduler_worker.engine.weighers.soft_groups import soft_groups
-from scheduler_worker.engine.weighers.strategy import strategy
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.weighers.growth import growth
+from scheduler_worker.engine.rules.weighers.penalty import boot_record
+from scheduler_worker.engine.rules.weighers.preferences import preferences
+from scheduler_worker.engine.rules.weighers.scarce import scarce
+from scheduler_worker.engine.rules.weighers.soft_groups import soft_groups
+from scheduler_worker.engine.rules.weighers.strategy import strategy
+from scheduler_worker.engine.state.arrays import Mask, Scores
+from scheduler_worker.engine.state.world import World
 
 Weigher = Callable[[Demand, World, Mask], Scores | None]
 """Scores every host from 0 to 1, given those that fit; None if it has nothing to say."""

@@ -6,12 +6,12 @@ Each domain that a partition enters is lost to the others, so it stays in those 
 
 import numpy as np
 
-from scheduler_worker.engine.allocation import Membership
-from scheduler_worker.engine.arrays import Mask, Scores
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.filters.groups import affinity_domains
-from scheduler_worker.engine.slots import host_slots
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.filters.groups import affinity_domains
+from scheduler_worker.engine.rules.slots import host_slots
+from scheduler_worker.engine.state.allocation import Membership
+from scheduler_worker.engine.state.arrays import Mask, Scores
+from scheduler_worker.engine.state.world import World
 
 
 def growth(demand: Demand, world: World, fits: Mask) -> Scores | None:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from scheduler_worker.engine.arrays import Mask, Scores
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.state.arrays import Mask, Scores
+from scheduler_worker.engine.state.world import World
 
 
 def boot_record(demand: Demand, world: World, fits: Mask) -> Scores | None:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from scheduler_worker.engine.arrays import Mask, Scores
-from scheduler_worker.engine.demand import Demand, fingerprint
-from scheduler_worker.engine.filters.constraints import meeting
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.demand import Demand, fingerprint
+from scheduler_worker.engine.rules.filters.constraints import meeting
+from scheduler_worker.engine.state.arrays import Mask, Scores
+from scheduler_worker.engine.state.world import World
 
 
 def preferences(demand: Demand, world: World, fits: Mask) -> Scores | None:

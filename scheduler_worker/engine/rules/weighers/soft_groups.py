@@ -3,10 +3,10 @@
 import numpy as np
 
 from scheduler_worker.contract.requests import HARD_POLICIES
-from scheduler_worker.engine.allocation import Membership
-from scheduler_worker.engine.arrays import Mask, Scores
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.state.allocation import Membership
+from scheduler_worker.engine.state.arrays import Mask, Scores
+from scheduler_worker.engine.state.world import World
 
 
 def soft_groups(demand: Demand, world: World, fits: Mask) -> Scores | None:

@@ -7,10 +7,10 @@ this size takes, which usage does not change. So a decision costs one subtractio
 
 import numpy as np
 
-from scheduler_worker.engine.arrays import Mask, Scores
-from scheduler_worker.engine.demand import Demand
-from scheduler_worker.engine.owners import Owners
-from scheduler_worker.engine.world import World
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.state.arrays import Mask, Scores
+from scheduler_worker.engine.state.columns import Owners
+from scheduler_worker.engine.state.world import World
 
 _ONE = np.float32(1)
 

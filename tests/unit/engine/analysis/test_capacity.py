@@ -1,6 +1,6 @@
 from scheduler_worker.contract import Request
-from scheduler_worker.engine.capacity import capacity
-from scheduler_worker.engine.slots import PLENTY
+from scheduler_worker.engine.analysis.capacity import capacity
+from scheduler_worker.engine.rules.slots import PLENTY
 
 
 def test_a_host_is_not_credited_with_a_pool_that_only_its_neighbour_lists(make_world):

@@ -1,4 +1,4 @@
-from scheduler_worker.engine.evacuation import evacuate
+from scheduler_worker.engine.analysis.evacuation import evacuate
 
 TOGETHER = [{"name": "app", "policy": "affinity", "scope": "rack"}]
 

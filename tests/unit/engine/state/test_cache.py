@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from scheduler_worker.engine.memo import Memo
+from scheduler_worker.engine.state.cache import Memo
 
 
 @pytest.mark.parametrize(("size", "kept"), [(1, 4096), (1 << 20, 63), (100 << 20, 1)])

@@ -1,0 +1,1 @@
+"""Reading CSV, JSON and YAML files, and our own records in them."""

@@ -1,0 +1,1 @@
+"""Questions that run the engine and claim nothing: dry runs, capacity and evacuation."""

@@ -1,0 +1,1 @@
+"""Why a request was refused, and what would help."""

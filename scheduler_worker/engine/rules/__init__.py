@@ -1,0 +1,1 @@
+"""What a VM asks for, and the rules that refuse and rank hosts for it."""

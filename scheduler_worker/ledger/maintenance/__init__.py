@@ -1,0 +1,1 @@
+"""Work on the whole ledger at one instant: audit, export and restore."""

@@ -1,0 +1,1 @@
+"""What every process has: settings, logs, metrics, probes, retries, IDs and addresses."""

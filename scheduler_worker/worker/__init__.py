@@ -1,0 +1,1 @@
+"""The worker: take a batch of requests, decide them, commit, and publish."""
