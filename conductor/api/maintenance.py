@@ -15,7 +15,7 @@ from conductor.api.problems import answer
 from conductor.api.reading import StrictRoute
 from conductor.api.shapes import Drain, Repair, returns
 from conductor.files.import_data import ImportData
-from conductor.service import draining, importing, surveys
+from conductor.service import auditing, draining, importing
 from conductor.service.conductor import Conductor
 from scheduler_worker.contract.errors import describe
 from scheduler_worker.contract.fields import Json
@@ -40,12 +40,12 @@ def routes(conductor: Conductor) -> APIRouter:
 
     @router.get("/v1/audit", dependencies=READERS, responses=returns(Json))
     def run_audit(grace_s: Grace = audit.GRACE_S) -> Response:
-        return answer(surveys.run_audit(cell, grace_s))
+        return answer(auditing.run_audit(cell, grace_s))
 
     @router.post("/v1/repairs", dependencies=OPERATORS, responses=returns(Json))
     def repair(body: Repair, grace_s: Grace = audit.GRACE_S) -> Response:
         """Audit again, and mend those of the previewed findings that still stand."""
-        return answer(surveys.run_audit(cell, grace_s, set(body.findings)))
+        return answer(auditing.run_audit(cell, grace_s, set(body.findings)))
 
     import_body = {"content": {"application/json": {"schema": {"type": "object"}}}}
 

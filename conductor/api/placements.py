@@ -8,7 +8,7 @@ from fastapi import APIRouter, Response
 from fastapi import Request as Call
 from pydantic import ValidationError
 
-from conductor.api.gate import READERS, SERVICES, authorise
+from conductor.api.gate import READERS, SERVICES
 from conductor.api.problems import answer, problem
 from conductor.api.reading import StrictRoute, read_json
 from conductor.api.shapes import (
@@ -42,11 +42,13 @@ class _SubmitRoute(StrictRoute):
 
     def get_route_handler(self) -> Callable[[Call], Coroutine[Any, Any, Response]]:
         in_full = super().get_route_handler()
+        checks = [each.dependency for each in self.dependencies if each.dependency]
 
         async def handle(call: Call) -> Response:
             if call.scope["query_string"]:
                 return await in_full(call)
-            authorise(call, ["service"])
+            for check in checks:
+                await check(call)
             try:
                 request = Request.model_validate(await read_json(call))
             except ValidationError as error:

@@ -17,8 +17,9 @@ from conductor.api.shapes import (
     Plan,
     returns,
 )
-from conductor.service import planning, surveys
+from conductor.service import planning
 from conductor.service.conductor import Conductor
+from conductor.service.resilience import resilience as check_resilience
 from scheduler_worker.contract.events import Event, Failed
 from scheduler_worker.contract.fields import AttributeName, Json
 from scheduler_worker.contract.requests import Request
@@ -70,6 +71,6 @@ def routes(conductor: Conductor) -> APIRouter:
     @router.get("/resilience", responses=returns(Json))
     def resilience(scope: Annotated[AttributeName, Query()] = "host") -> Response:
         """Whether the loss of any one host, or domain of `scope`, can be absorbed."""
-        return answer(surveys.resilience(cell, scope))
+        return answer(check_resilience(cell, scope))
 
     return router

@@ -1,21 +1,22 @@
-"""The `conductor` command."""
+"""The `conductor` command.
+
+Every command's module is loaded at every start. So a command imports what is heavy (the engine,
+the ledger, the bus, the API, the clouds' formats) inside the function that needs it.
+"""
 
 from collections.abc import Callable
-from typing import Any
+from importlib.metadata import version
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
 from conductor.cli import asking, fleet, lifecycle, maintenance, placing, running, transfer
-from conductor.cli.output import UsageError, fail
+from conductor.cli.output import UsageError, fail, say
 from conductor.client import ApiError, StillPendingError
-from conductor.clouds import BadInput
-from conductor.local.stack import StackError
-from scheduler_worker.engine.rules.demand import InvalidRequestError
-from scheduler_worker.ledger.server import UnfitServerError
+from conductor.files.report import BadInput
+from conductor.local import StackError
 from scheduler_worker.runtime.settings import SettingsError
-
-_FAULTS = (BadInput, InvalidRequestError, StackError, StillPendingError, UnfitServerError)
 
 
 class _Conductor(TyperGroup):
@@ -28,7 +29,7 @@ class _Conductor(TyperGroup):
         except ApiError as error:
             hint = "" if error.status else "\nStart one with `conductor dev`, or set SCHEDULER_URL."
             fail(f"{error}{hint}", 1)
-        except _FAULTS as error:
+        except (BadInput, StackError, StillPendingError) as error:
             fail(str(error), 1)
 
 
@@ -39,6 +40,22 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        say(f"conductor {version('vm-scheduler')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
 
 
 def _add(panel: str, *commands: Callable[..., None]) -> None:

@@ -1,7 +1,7 @@
 """`conductor drain` and `conductor audit`."""
 
 import sys
-import time
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -9,11 +9,10 @@ import typer
 from conductor.cli import options as o
 from conductor.cli.output import UsageError, counted, progress, records, say, table, warn
 from conductor.client import Client
+from conductor.service.drain_controller import DrainController
 from scheduler_worker.contract import Selected
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.ledger.maintenance.audit import GRACE_S
 
-_POLL_S = 0.5
 _MOST_REPAIRS = 5000
 
 
@@ -40,67 +39,37 @@ def drain(
         raise UsageError("--dry-run and --apply exclude each other")
     client = o.connect(url)
     body = {"hosts": hosts, "cordon": not dry_run, "reason": reason, "whole_groups": whole_groups}
-    preview = client.call("POST", "drains", body=body, patience_s=600)
+    plan = partial(client.call, "POST", "drains", body=body, patience_s=600)
+    preview = plan()
     if not as_json:
         if not dry_run:
             say(f"Cordoned {', '.join(hosts)}")
         _show_steps(preview)
-    unfinished = False
+    ending = "finished"
     if apply or wait:
-        run = _Drain(client, body, at_once if apply else 0, as_json)
-        preview, unfinished = run.finish(preview, timeout, until_empty=wait)
+        controller = DrainController(plan, partial(_move, client, as_json), at_once if apply else 0)
+        preview, ending = controller.run(preview, timeout, until_empty=wait)
+    if ending == "timed out":
+        warn([f"No move was confirmed in {timeout:g} s; run this again to go on"])
     if as_json:
         records([preview])
     else:
         _show_status(preview)
         if preview["steps"] and not apply:
             say("Nothing was moved. With --apply it requests these moves.")
-    raise typer.Exit(unfinished or bool(preview["blocked"]))
+    raise typer.Exit(ending != "finished" or bool(preview["blocked"]))
 
 
-class _Drain:
-    """Requests moves a few at a time, planning afresh each time, as the cell goes on changing."""
-
-    def __init__(self, client: Client, body: Json, at_once: int, as_json: bool) -> None:
-        self._client, self._body, self._at_once, self._as_json = client, body, at_once, as_json
-        self._claimed: set[str] = set()
-        """Never asked for again: if one comes back, the upstream service aborted its move."""
-        self._refused: set[str] = set()
-        """Asked for again once something has changed: the move before may have been in the way."""
-
-    def finish(self, preview: Json, timeout: float, *, until_empty: bool) -> tuple[Json, bool]:
-        """The last preview, and whether work was left undone."""
-        deadline, before = 0.0, None
-        while True:
-            if preview["hosts"] != before:
-                deadline, before = time.monotonic() + timeout, preview["hosts"]
-                self._refused.clear()
-            asked = self._claimed | self._refused
-            steps = [[move["instance_id"] for move in step] for step in preview["steps"]]
-            new = [ids for ids in steps if self._at_once and not asked.issuperset(ids)]
-            moving = sum(len(host["leaving"] + host["arriving"]) for host in preview["hosts"])
-            leaving = sum(len(host["leaving"]) for host in preview["hosts"])
-            if not new and not (until_empty and moving):
-                return preview, bool(steps)
-            due = new[: max(0, self._at_once - leaving)]
-            if not due and time.monotonic() > deadline:
-                warn([f"No move was confirmed in {timeout:g} s; run this again to go on"])
-                return preview, True
-            for ids in due:
-                self._request(ids)
-            time.sleep(0 if due else _POLL_S)
-            preview = self._client.call("POST", "drains", body=self._body, patience_s=600)
-
-    def _request(self, ids: list[str]) -> None:
-        outcome = self._client.place({"action": "move", "instance_ids": ids})
-        (self._claimed if isinstance(outcome, Selected) else self._refused).update(ids)
-        if self._as_json:
-            records([outcome.model_dump(mode="json")])
-        elif isinstance(outcome, Selected):
-            for each in outcome.selections:
-                say(f"Claimed {each.host} for {each.instance_id}, as {outcome.request_id}")
-        else:
-            say(f"Cannot move {', '.join(ids)} now: {outcome.message}", "yellow")
+def _move(client: Client, as_json: bool, ids: list[str]) -> bool:
+    outcome = client.place({"action": "move", "instance_ids": ids})
+    if as_json:
+        records([outcome.model_dump(mode="json")])
+    elif isinstance(outcome, Selected):
+        for each in outcome.selections:
+            say(f"Claimed {each.host} for {each.instance_id}, as {outcome.request_id}")
+    else:
+        say(f"Cannot move {', '.join(ids)} now: {outcome.message}", "yellow")
+    return isinstance(outcome, Selected)
 
 
 def _show_steps(preview: Json) -> None:
@@ -128,8 +97,9 @@ def audit(
     repair: Annotated[bool, typer.Option("--repair", help="Preview a repair, then ask.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Repair without asking.")] = False,
     grace: Annotated[
-        float, typer.Option(min=0, max=3600, help="Seconds that a boot or a deletion may take.")
-    ] = GRACE_S,
+        float | None,
+        typer.Option(min=0, max=3600, help="Seconds a boot or deletion may take; by default 300."),
+    ] = None,
     url: o.Url = None,
     as_json: o.AsJson = False,
 ) -> None:

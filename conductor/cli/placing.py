@@ -11,9 +11,7 @@ import typer
 from conductor.cli import decisions, submitting, syntax
 from conductor.cli import options as o
 from conductor.cli.output import UsageError, records, say, table, warn
-from conductor.clouds import BadInput, read_fleet, read_requests
-from conductor.service import planning
-from conductor.service.importing import world_of
+from conductor.files.report import BadInput
 from scheduler_worker.contract import Request, limits
 from scheduler_worker.contract.events import SELECTED
 from scheduler_worker.contract.fields import Json
@@ -125,6 +123,8 @@ def _requests(
         made_up = [f"vm-{secrets.token_hex(4)}" for _ in range(count or 1)]
         return [syntax.checked(Request, fields | {"instance_ids": ids or made_up})]
 
+    from conductor.clouds import read_requests
+
     if ids or count or fields.get("request_id"):
         raise UsageError("With --file, the file gives the IDs")
     requests, warnings = read_requests(file, linked_clone_gb=clone_gb)
@@ -148,8 +148,17 @@ def _amended(request: Request, given: Json) -> Request:
 
 
 def _offline(requests: list[Request], files: list[Path], clone_gb: float | None) -> Iterator[Json]:
+    from conductor.clouds import read_fleet
+    from conductor.service import planning
+    from conductor.service.importing import world_of
+    from scheduler_worker.engine.rules.demand import InvalidRequestError
+    from scheduler_worker.ledger.policy import policy_of
+
     data, warnings = read_fleet(files, linked_clone_gb=clone_gb)
-    world, more = world_of(data, load_settings().policy, round(time.time() * 1000))
+    try:
+        world, more = world_of(data, policy_of(load_settings()), round(time.time() * 1000))
+    except InvalidRequestError as error:
+        raise BadInput(str(error)) from None
     warn(warnings + more)
     return (planning.plan(request, world) for request in requests)
 

@@ -8,10 +8,7 @@ from typing import Annotated
 
 import typer
 
-from conductor.cli.demo import run_demo
-from conductor.cli.output import UsageError, counted, say
-from conductor.local.stack import Stack
-from scheduler_worker.runtime.logs import configure_logs
+from conductor.cli.output import UsageError, counted, fail, say
 from scheduler_worker.runtime.options import BrokerUrl, Cell, Config, RedisUrl
 from scheduler_worker.runtime.settings import load_settings
 
@@ -31,14 +28,18 @@ def serve(
     cell: Cell = None,
 ) -> None:
     """Serve the API and the console, and do the upkeep. Run as many as you like."""
-    # Imported here because the web framework would slow the start of every other command.
     from conductor.api import app
+    from scheduler_worker.ledger.server import UnfitServerError
+    from scheduler_worker.runtime.logs import configure_logs
 
     if tls_key and not tls_cert:
         raise UsageError("--tls-key needs --tls-cert")
     settings = load_settings(config, redis_url=redis_url, broker_url=broker_url, cell=cell)
     configure_logs(settings)
-    app.serve(settings, host, port, tls_cert, tls_key)
+    try:
+        app.serve(settings, host, port, tls_cert, tls_key)
+    except UnfitServerError as error:
+        fail(str(error), 1)
 
 
 def dev(
@@ -52,9 +53,14 @@ def dev(
     config: Config = None,
 ) -> None:
     """Run a private Redis, a conductor and workers on loopback, until interrupted."""
+    from conductor.local.stack import Stack
+    from scheduler_worker.ledger.policy import policy_of
+    from scheduler_worker.runtime.logs import configure_logs
+
     if config:
         os.environ["SCHEDULER_CONFIG"] = str(config)
     settings = load_settings()
+    policy_of(settings)  # a bad one is reported here, and not by each child
     configure_logs(settings)
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, signal.default_int_handler)
@@ -75,6 +81,8 @@ def dev(
 
 def demo() -> None:
     """Start a private stack, show the main job on a built-in fleet, and stop."""
+    from conductor.cli.demo import run_demo
+
     # The demo must never touch a real cell, whatever this shell is set up for.
     for name in [name for name in os.environ if name.upper().startswith("SCHEDULER_")]:
         del os.environ[name]

@@ -10,7 +10,6 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from conductor.cli.output import UsageError, warn
-from conductor.clouds import read_flavor
 from scheduler_worker.contract.constraints import Op
 from scheduler_worker.contract.errors import describe
 from scheduler_worker.contract.fields import Json
@@ -64,6 +63,8 @@ def spec(
         raise UsageError("--flavor and --flavors go together")
     base: Json = {}
     if name is not None and path is not None:
+        from conductor.clouds import read_flavor
+
         template, warnings = read_flavor(path, name)
         base = template.to_json()
         warn(warnings)

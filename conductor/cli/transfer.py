@@ -11,11 +11,8 @@ import typer
 from conductor.cli import options as o
 from conductor.cli.output import UsageError, counted, fail, progress, records, say, warn
 from conductor.client import Client
-from conductor.clouds import read_fleet
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.ledger.maintenance.backup import HISTORY
 
-_SENT_FIRST = ("trimmed", *HISTORY)
 _HISTORY_AT_ONCE = 5000
 _NOUNS = {"hosts": "host", "pools": "pool", "quotas": "quota", "instances": "VM"}
 _VERDICTS = {"created": "new", "changed": "changed", "unchanged": "unchanged", "kept": "kept"}
@@ -37,6 +34,9 @@ def import_(
     It reads JSON Lines, JSON, YAML, CSV, its own exports, and those of OpenNebula, OpenStack and
     Nomad. If a record is bad, it changes nothing and exits with 1.
     """
+    from conductor.clouds import read_fleet
+    from scheduler_worker.ledger.maintenance.backup import HISTORY
+
     files = files or []
     if not (files or placement_url or cloud):
         raise UsageError("Name the files to import, or a Placement service")
@@ -49,8 +49,9 @@ def import_(
             on_progress=advance,
         )
     # An export's history can be far larger than one body may be, and depends on nothing.
-    history = [line for line in data.saved if line["saved"] in _SENT_FIRST]
-    data.saved = [line for line in data.saved if line["saved"] not in _SENT_FIRST]
+    sent_first = ("trimmed", *HISTORY)
+    history = [line for line in data.saved if line["saved"] in sent_first]
+    data.saved = [line for line in data.saved if line["saved"] not in sent_first]
     body = data.model_dump(mode="json", exclude_none=True)
 
     client = o.connect(url)

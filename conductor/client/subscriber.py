@@ -5,11 +5,9 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from typing import Self
 
-from tenacity import Retrying, retry_if_exception_type, stop_after_delay, wait_random_exponential
-
-from scheduler_worker.bus import BusUnavailableError
 from scheduler_worker.bus.subscription import Subscription
 from scheduler_worker.contract import Event, parse_event
+from scheduler_worker.runtime.retry import retry_for
 from scheduler_worker.runtime.settings import load_settings
 
 _IDS_REMEMBERED = 100_000
@@ -39,12 +37,7 @@ class Subscriber:
         self._subscription = Subscription(settings, queue, patterns)
         self._seen: OrderedDict[str, None] = OrderedDict()
         self._in_hand: str | None = None
-        self._retrying = Retrying(
-            retry=retry_if_exception_type(BusUnavailableError),
-            wait=wait_random_exponential(multiplier=0.1, max=2),
-            stop=stop_after_delay(retry_s),
-            reraise=True,
-        )
+        self._retrying = retry_for(retry_s)
         self._retrying(self._subscription.declare)
 
     def __enter__(self) -> Self:

@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 import httpx
 from pydantic_core import to_json
-from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random_exponential
 
 from scheduler_worker.contract.fields import Json, Record, Reply
+from scheduler_worker.runtime.retry import retry_for
 from scheduler_worker.runtime.settings import load_settings
 
 Body = Record | Reply | Mapping[str, Any]
@@ -47,12 +47,7 @@ class Transport:
             trust_env=self._url.host not in ("127.0.0.1", "localhost", "::1"),
         )
         self._retry_s = retry_s
-        self._retrying = Retrying(
-            retry=retry_if_exception(_may_pass),
-            wait=wait_random_exponential(multiplier=0.1, max=2),
-            stop=stop_after_delay(retry_s),
-            reraise=True,
-        )
+        self._retrying = retry_for(retry_s, _may_pass)
 
     def __enter__(self) -> Self:
         return self
@@ -81,7 +76,7 @@ class Transport:
     ) -> Json:
         """Any route under /v1, by its path's parts. An answer without a body is {}."""
         request = self._build(method, path, body, patience_s + query.get("timeout", 0), query)
-        response = self._send_patiently(request)
+        response = self._send_with_retries(request)
         try:
             return dict(response.json()) if response.content else {}
         except (ValueError, TypeError):
@@ -90,7 +85,7 @@ class Transport:
     def download(self, *path: str, patience_s: float = 3600) -> Iterator[bytes]:
         """The body of a GET, as it arrives."""
         request = self._build("GET", path, None, patience_s, {})
-        response = self._send_patiently(request, stream=True)
+        response = self._send_with_retries(request, stream=True)
         try:
             yield from response.iter_bytes()
         except httpx.TransportError as error:
@@ -112,7 +107,7 @@ class Transport:
             timeout=httpx.Timeout(timeout, connect=5),
         )
 
-    def _send_patiently(self, request: httpx.Request, stream: bool = False) -> httpx.Response:
+    def _send_with_retries(self, request: httpx.Request, stream: bool = False) -> httpx.Response:
         # The clock starts at the first failure, since a long poll may break late.
         try:
             return self._send(request, stream)

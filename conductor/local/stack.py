@@ -12,6 +12,7 @@ from typing import Self
 
 import httpx
 
+from conductor.local import StackError
 from conductor.local.children import Child, claim_port
 from scheduler_worker.ledger import Ledger, LedgerUnavailableError, presence
 from scheduler_worker.runtime.logs import log
@@ -22,10 +23,6 @@ _NO_SERVER = """Neither redis-server nor valkey-server is on PATH. Install one, 
   Debian, Ubuntu:  sudo apt-get install redis-server
   Fedora:          sudo dnf install valkey
   macOS:           brew install redis"""
-
-
-class StackError(Exception):
-    """The stack could not start."""
 
 
 def redis_command(port: int, data_dir: Path) -> list[str]:

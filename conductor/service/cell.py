@@ -11,7 +11,7 @@ from scheduler_worker.ledger.mirror import Mirror
 from scheduler_worker.runtime.metrics import OutcomeMetrics
 from scheduler_worker.runtime.settings import Settings
 
-_LOCK_PATIENCE = 3
+_LOCK_TIMEOUT = 3
 """In multiples of `timeout_s`: callers queue for the mirror, but none hangs."""
 
 
@@ -31,7 +31,7 @@ class Cell:
         What is tried on it is taken back at the end.
         """
         groups = {group_key(spec.project, group.name) for spec in specs for group in spec.groups}
-        if not self._lock.acquire(timeout=_LOCK_PATIENCE * self.settings.timeout_s):
+        if not self._lock.acquire(timeout=_LOCK_TIMEOUT * self.settings.timeout_s):
             raise LedgerUnavailableError("The conductor's view of the fleet is busy")
         try:
             world = self._mirror.look(instances, groups)

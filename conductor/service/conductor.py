@@ -1,4 +1,4 @@
-"""A conductor's parts, and the threads that do its chores."""
+"""A conductor's parts, and the threads of its background tasks."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,14 +9,13 @@ from conductor.service.admission import Admission
 from conductor.service.cell import Cell
 from conductor.service.gauges import CellGauges
 from conductor.service.sender import Sender
-from conductor.service.surveys import routine_survey
 from conductor.service.upkeep import Upkeep
 from conductor.service.waiting import WaitingLine
 from scheduler_worker.bus import BusUnavailableError
 from scheduler_worker.ledger import LedgerUnavailableError
 from scheduler_worker.ledger.server import UnfitServerError, check_ready, check_server
 from scheduler_worker.runtime.logs import log
-from scheduler_worker.runtime.retry import UNAVAILABLE, patiently
+from scheduler_worker.runtime.retry import UnavailableError, retry_until
 from scheduler_worker.runtime.settings import Settings
 
 _STOP_S = 2.0
@@ -61,25 +60,25 @@ class Conductor:
         self._start(upkeep.resend_requests, min(1, settings.resend_after_s))
         self._start(upkeep.trim_history, 1)
         if every := settings.audit_every_s:
-            self._start(partial(routine_survey, self.cell), every, delay=min(every, 60))
+            self._start(upkeep.audit, every, delay=min(every, 60))
         try:
             yield
         finally:
-            # The other chores are safe to stop at any point, and end with the process.
+            # The other tasks are safe to stop at any point, and end with the process.
             self._stopping.set()
             sending.join(_STOP_S)
             if not sending.is_alive():
                 with suppress(BusUnavailableError):
                     self._sender.close()
 
-    def _start(self, chore: Callable[[], None], every_s: float, delay: float = 0) -> Thread:
+    def _start(self, task: Callable[[], None], every_s: float, delay: float = 0) -> Thread:
         def repeat() -> None:
-            retrying, pause = patiently(self._stopping), delay
+            retrying, pause = retry_until(self._stopping), delay
             while not self._stopping.wait(pause):
                 pause = every_s
                 try:
-                    retrying(chore)
-                except UNAVAILABLE:
+                    retrying(task)
+                except UnavailableError:
                     return  # only when stopping
                 except Exception:
                     log.exception("a chore failed")

@@ -7,9 +7,10 @@ import numpy as np
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from conductor.service.auditing import DRIFT
 from conductor.service.cell import Cell
+from conductor.service.resilience import UNABSORBABLE
 from conductor.service.sender import Sender
-from conductor.service.surveys import DRIFT, UNABSORBABLE
 from scheduler_worker.contract.fields import USUAL_RESOURCES
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.ledger import LedgerUnavailableError, presence
@@ -56,7 +57,7 @@ def _work(cell: presence.Gauges) -> Iterator[GaugeMetricFamily]:
     yield _gauge("audit_drift", "Drift left by the last audit", cell.findings.get(DRIFT, 0))
     yield _gauge(
         "unabsorbable_hosts",
-        "Hosts whose VMs would not all fit elsewhere, at the last survey",
+        "Hosts whose VMs would not all fit elsewhere, at the last check",
         cell.findings.get(UNABSORBABLE, 0),
     )
 

@@ -21,6 +21,7 @@ from scheduler_worker.ledger import owners
 from scheduler_worker.ledger.maintenance import backup
 from scheduler_worker.ledger.maintenance.snapshot import take_snapshot
 from scheduler_worker.ledger.owners import Definition
+from scheduler_worker.ledger.policy import policy_of
 
 _AT_ONCE = 500
 _MOST_WARNINGS = 200
@@ -35,7 +36,7 @@ def run_import(cell: Cell, data: ImportData, *, dry_run: bool) -> Json:
     verdicts: Counter[str] = Counter()
     warnings: list[str] = []
     if not is_only_history(data):
-        world = take_snapshot(cell.ledger).world(cell.settings.policy)
+        world = take_snapshot(cell.ledger).world(policy_of(cell.settings))
         verdicts, warnings = rehearse(data, world)
 
     if not dry_run:

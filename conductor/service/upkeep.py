@@ -1,19 +1,25 @@
-"""The chores that keep the promises when something is lost. Many conductors may do them at once."""
+"""Background tasks that keep the promises when something is lost. Any conductor may do them."""
 
+import time
+
+from conductor.service.auditing import run_audit
 from conductor.service.cell import Cell
+from conductor.service.resilience import resilience
 from scheduler_worker.bus import open_bus
-from scheduler_worker.ledger import history, instances, requests
+from scheduler_worker.ledger import history, instances, presence, requests
 from scheduler_worker.runtime.logs import log
 
 _AT_ONCE = 500
 _MOST_RESENT = 2000
 _MOST_ROUNDS = 100
+_REST = 4
+"""The routine audit rests this many times as long as it works, to leave room for the API."""
 
 
 class Upkeep:
     def __init__(self, cell: Cell) -> None:
-        self._ledger = cell.ledger
-        # A connection for each chore, as each has a thread.
+        self._cell, self._ledger = cell, cell.ledger
+        # A connection for each task, as each has a thread.
         self._request_bus, self._event_bus = open_bus(cell.settings), open_bus(cell.settings)
         self._overtaken = 0
         count = cell.metrics.counter
@@ -54,3 +60,9 @@ class Upkeep:
         for _ in range(_MOST_ROUNDS):
             if history.trim(self._ledger, _AT_ONCE) < _AT_ONCE:
                 return
+
+    def audit(self) -> None:
+        """Keeps the drift and headroom metrics fresh. One conductor takes each turn."""
+        if presence.take_turn(self._ledger, "audit", self._cell.settings.audit_every_s):
+            run_audit(self._cell)
+            resilience(self._cell, "host", pause=lambda worked: time.sleep(_REST * worked))

@@ -30,20 +30,20 @@ class WaitingLine:
         self._rest_until = 0.0
 
     def turn(self) -> None:
-        stirred = self._wake([])
-        if stirred == self._looked_at or time.monotonic() < self._rest_until:
+        last_change = self._wake([])
+        if last_change == self._looked_at or time.monotonic() < self._rest_until:
             return
         line = self._read_line()
         started = time.monotonic()
         if line and (placeable := self._placeable(line)):
             self._wake(placeable)
-        self._looked_at = stirred
+        self._looked_at = last_change
         self._rest_until = time.monotonic() + _REST * (time.monotonic() - started)
 
     def _wake(self, request_ids: list[str]) -> int:
-        dispatch, stirred = requests.offer(self._cell.ledger, request_ids, _MOST_WOKEN)
+        dispatch, last_change = requests.offer(self._cell.ledger, request_ids, _MOST_WOKEN)
         self._sender.send(dispatch)
-        return stirred
+        return last_change
 
     def _read_line(self) -> list[tuple[Request, Hashable]]:
         ids = requests.waiting_line(self._cell.ledger)

@@ -15,6 +15,7 @@ from redis import RedisError
 
 from scheduler_worker.bus.connect import JSON, MSGPACK, connect, event_exchange, request_queue
 from scheduler_worker.runtime.addresses import parse_address
+from scheduler_worker.runtime.retry import UnavailableError
 from scheduler_worker.runtime.settings import Settings
 
 SENT_HEADER = "x-scheduler-sent-ms"
@@ -27,7 +28,7 @@ BROKER_ERRORS = (OSError, AMQPError, KombuError, RedisError)
 _REQUESTS_PER_MESSAGE = 64
 
 
-class BusUnavailableError(ConnectionError):
+class BusUnavailableError(UnavailableError, ConnectionError):
     """The broker cannot serve now. What was being published may or may not have arrived."""
 
 

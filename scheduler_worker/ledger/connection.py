@@ -12,12 +12,13 @@ from redis.retry import Retry
 
 from scheduler_worker.ledger.scripts import script
 from scheduler_worker.runtime.addresses import parse_address
+from scheduler_worker.runtime.retry import UnavailableError
 from scheduler_worker.runtime.settings import Settings
 
 Command = Sequence[Any]
 
 
-class LedgerUnavailableError(Exception):
+class LedgerUnavailableError(UnavailableError):
     """The ledger cannot serve now. A write that fails so may or may not have happened."""
 
 

@@ -9,6 +9,7 @@ from scheduler_worker.engine.state.allocation import HOST, POOL, Account
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.world import GroupState, World
 from scheduler_worker.ledger.connection import Ledger
+from scheduler_worker.ledger.policy import policy_of
 
 _PAGE = 2000
 
@@ -16,7 +17,7 @@ _PAGE = 2000
 class Mirror:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._policy = ledger.settings.policy
+        self._policy = policy_of(ledger.settings)
         self.pending = 0
         """How many requests had no outcome at the last look."""
         self.reset()

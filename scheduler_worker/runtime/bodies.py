@@ -1,12 +1,14 @@
 """JSON and msgpack as others send them. No other format is ever decoded."""
 
 import json
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
+import jiter
 import msgpack
-from pydantic_core import from_json
 
 from scheduler_worker.contract.fields import Json
 
@@ -24,10 +26,13 @@ def distinct(pairs: Pairs) -> Json:
 
 def parse_json(body: bytes, make_map: Callable[[Pairs], Any] = distinct) -> Any:
     """Raises ValueError. NaN passes, so that the record's own check can name the field."""
+    body = body.removeprefix(BOM_UTF8)
+    with suppress(ValueError):
+        return jiter.from_json(body, catch_duplicate_keys=True)
+    # Only a faulty body is read again: to name the fault, or to show `make_map` its repeated key.
     try:
-        text = body.decode("utf-8-sig")
-        # This parser refuses lone surrogates and endless nesting; the other shows repeated keys.
-        from_json(text, cache_strings=False)
+        text = body.decode()
+        jiter.from_json(body)
     except UnicodeDecodeError:
         raise ValueError("The body is not JSON: it must be in UTF-8") from None
     except ValueError as error:

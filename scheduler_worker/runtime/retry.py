@@ -1,38 +1,49 @@
-"""Waiting out a ledger or broker that is away."""
+"""The one retry policy, for waiting out a server that is away."""
 
+from collections.abc import Callable
 from threading import Event
 
 from tenacity import (
     RetryCallState,
     Retrying,
-    retry_if_exception_type,
+    retry_if_exception,
     stop_after_attempt,
+    stop_after_delay,
     stop_when_event_set,
     wait_random_exponential,
 )
 
-from scheduler_worker.bus import BusUnavailableError
-from scheduler_worker.ledger import LedgerUnavailableError
-from scheduler_worker.runtime.logs import log
-
-UNAVAILABLE = (LedgerUnavailableError, BusUnavailableError)
+_BACKOFF = Retrying(wait=wait_random_exponential(multiplier=0.1, max=2), reraise=True)
+"""Exponential, with jitter. When it gives up, it raises the last error."""
 
 
-def patiently(stopping: Event, attempts: int | None = None) -> Retrying:
-    """Retries with jitter, until it is told to stop or runs out of attempts; then it raises."""
+class UnavailableError(Exception):
+    """The ledger or the broker cannot serve now."""
+
+
+def _is_outage(error: BaseException) -> bool:
+    return isinstance(error, UnavailableError)
+
+
+def retry_for(seconds: float, may_pass: Callable[[BaseException], bool] = _is_outage) -> Retrying:
+    return _BACKOFF.copy(retry=retry_if_exception(may_pass), stop=stop_after_delay(seconds))
+
+
+def retry_until(stopping: Event, attempts: int | None = None) -> Retrying:
+    """For a server process: it retries until it stops or runs out of attempts, and logs why."""
+    # Imported here because the client shares this module, and keeps no log.
+    from scheduler_worker.runtime.logs import log
+
+    def note(state: RetryCallState) -> None:
+        attempt = state.attempt_number
+        # The first few, then ever fewer: an outage must not flood the log.
+        if state.outcome and (attempt.bit_count() == 1 or attempt % 64 == 0):
+            log.warning("retrying", attempt=attempt, cause=str(state.outcome.exception()))
+
     stop = stop_when_event_set(stopping)
-    return Retrying(
-        retry=retry_if_exception_type(UNAVAILABLE),
-        wait=wait_random_exponential(multiplier=0.1, max=2),
+    return _BACKOFF.copy(
+        retry=retry_if_exception(_is_outage),
         stop=stop | stop_after_attempt(attempts) if attempts else stop,
-        sleep=lambda seconds: stopping.wait(seconds),  # type: ignore[arg-type]
-        before_sleep=_note,
-        reraise=True,
+        sleep=lambda seconds: stopping.wait(seconds),
+        before_sleep=note,
     )
-
-
-def _note(state: RetryCallState) -> None:
-    attempt = state.attempt_number
-    # The first few, then ever fewer: an outage must not flood the log.
-    if state.outcome and (attempt.bit_count() == 1 or attempt % 64 == 0):
-        log.warning("retrying", attempt=attempt, cause=str(state.outcome.exception()))

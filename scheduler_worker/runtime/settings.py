@@ -29,8 +29,6 @@ from scheduler_worker.contract.errors import describe, printable
 from scheduler_worker.contract.fields import Json, Name
 from scheduler_worker.contract.limits import MAX_AMOUNT
 from scheduler_worker.contract.requests import Strategy
-from scheduler_worker.engine.rules.weighers import WEIGHERS
-from scheduler_worker.engine.state.policy import Policy
 from scheduler_worker.runtime.addresses import parse_address, server_of
 
 Role = Literal["viewer", "service", "agent", "operator"]
@@ -140,13 +138,6 @@ class Settings(BaseSettings):
             raise ValueError("takes 1 to 64 letters, digits, dots, dashes and underscores")
         return cell
 
-    @field_validator("weights")
-    @classmethod
-    def _names_known_weighers(cls, weights: dict[str, float] | None) -> dict[str, float] | None:
-        if unknown := sorted((weights or {}).keys() - WEIGHERS.keys()):
-            raise ValueError(f"unknown weigher {unknown[0]!r}; known: {', '.join(WEIGHERS)}")
-        return weights or None
-
     @field_validator("redis_url", "broker_url")
     @classmethod
     def _names_a_server(cls, url: SecretStr | None, info: ValidationInfo) -> SecretStr | None:
@@ -200,15 +191,6 @@ class Settings(BaseSettings):
     @property
     def broker(self) -> str:
         return (self.broker_url or self.redis_url).get_secret_value()
-
-    @property
-    def policy(self) -> Policy:
-        return Policy(
-            strategy=self.strategy,
-            weights=self.weights,
-            max_builds=self.max_builds_per_host,
-            max_attempts=self.max_attempts,
-        )
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:

@@ -12,7 +12,7 @@ from scheduler_worker.ledger.server import check_ready, check_server
 from scheduler_worker.runtime.ids import new_id
 from scheduler_worker.runtime.logs import log
 from scheduler_worker.runtime.metrics import WorkerMetrics
-from scheduler_worker.runtime.retry import UNAVAILABLE, patiently
+from scheduler_worker.runtime.retry import UnavailableError, retry_until
 from scheduler_worker.runtime.settings import Settings
 from scheduler_worker.worker.cycle import Cycle, Progress
 from scheduler_worker.worker.decoding import Job, decode
@@ -32,8 +32,8 @@ class Worker:
         self._name = new_id()
         self._ledger, self._bus = Ledger(settings), open_bus(settings)
         self._cycle = Cycle(self._ledger, self.metrics)
-        self._patiently = patiently(self.stopping)
-        self._briefly = patiently(self.stopping, _PUBLISH_ATTEMPTS)
+        self._retry = retry_until(self.stopping)
+        self._retry_briefly = retry_until(self.stopping, _PUBLISH_ATTEMPTS)
         self._next_roll_call = 0.0
         self._worked_at = -_READY_S
 
@@ -46,7 +46,7 @@ class Worker:
             self._start()
             while not self.stopping.is_set():
                 self._turn()
-        except UNAVAILABLE as error:
+        except UnavailableError as error:
             log.warning("stopping early; the broker keeps what was taken", cause=str(error))
         finally:
             self._bus.close()
@@ -55,10 +55,10 @@ class Worker:
         log.info("worker stopped")
 
     def _start(self) -> None:
-        for warning in self._patiently(check_server, self._ledger):
+        for warning in self._retry(check_server, self._ledger):
             log.warning(warning)
-        fleet = self._patiently(self._cycle.mirror.look).fleet
-        self._patiently(self._bus.backlog)
+        fleet = self._retry(self._cycle.mirror.look).fleet
+        self._retry(self._bus.backlog)
         # The collector would otherwise walk the whole fleet again and again.
         gc.freeze()
         gc.set_threshold(50_000)
@@ -66,13 +66,13 @@ class Worker:
 
     def _turn(self) -> None:
         if time.monotonic() >= self._next_roll_call:
-            self._patiently(self._answer_roll_call)
+            self._retry(self._answer_roll_call)
         size = self._settings.batch_size
-        deliveries = self._patiently(self._bus.take, size, _IDLE_S)
+        deliveries = self._retry(self._bus.take, size, _IDLE_S)
         if not deliveries:
             self._cycle.stripes.went_idle()
-            self._patiently(self._cycle.mirror.look)
-            self._patiently(check_ready, self._ledger)
+            self._retry(self._cycle.mirror.look)
+            self._retry(check_ready, self._ledger)
         jobs = [job for delivery in deliveries for job in decode(delivery)]
         for start in range(0, len(jobs), size):
             self._batch(jobs[start : start + size])
@@ -93,11 +93,11 @@ class Worker:
         for job in jobs:
             if job.sent:
                 self.metrics.queue_wait.observe(max(0, taken - job.sent / 1000))
-        self._patiently(self._cycle.run, progress)
+        self._retry(self._cycle.run, progress)
         try:
-            self._briefly(self._bus.publish_events, progress.events)
+            self._retry_briefly(self._bus.publish_events, progress.events)
             history.mark_published(self._ledger, progress.receipts)
-        except UNAVAILABLE as error:
+        except UnavailableError as error:
             log.warning("events stay in the outbox for a conductor to publish", cause=str(error))
         self._requeue(progress.jobs)
 
@@ -106,5 +106,5 @@ class Worker:
         for job in jobs:
             by_time[job.sent].append(job.body)
         for sent, bodies in by_time.items():
-            self._patiently(self._bus.publish_requests, bodies, sent)
+            self._retry(self._bus.publish_requests, bodies, sent)
             self.metrics.requeued.inc(len(bodies))

@@ -19,6 +19,7 @@ from scheduler_worker.engine.rules.demand import InvalidRequestError
 from scheduler_worker.ledger import ConflictError, NotFoundError, instances, owners, requests
 from scheduler_worker.ledger.maintenance.audit import DRIFT, audit
 from scheduler_worker.ledger.maintenance.snapshot import take_snapshot
+from scheduler_worker.ledger.policy import policy_of
 from tests.property import generators
 from tests.property.books import Books
 from tests.property.generators import seeds
@@ -169,7 +170,7 @@ class Operations(RuleBasedStateMachine):
     @rule()
     def the_audit_is_clean(self):
         snapshot = take_snapshot(self.ledger)
-        findings = audit(self.ledger, snapshot, snapshot.world(self.ledger.settings.policy), 0)
+        findings = audit(self.ledger, snapshot, snapshot.world(policy_of(self.ledger.settings)), 0)
         assert [finding for finding in findings if finding.kind in DRIFT] == []
 
     def teardown(self):

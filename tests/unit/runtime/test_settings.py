@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from scheduler_worker.engine.rules.weighers import WEIGHERS
+from scheduler_worker.ledger.policy import policy_of
 from scheduler_worker.runtime.addresses import parse_address
 from scheduler_worker.runtime.settings import SettingsError, load_settings
 from scheduler_worker.worker import command
@@ -40,7 +41,7 @@ def save(tmp_path):
 def complaint(*config, **flags):
     """What is said of bad settings. Not even the traceback may hold a secret."""
     with pytest.raises(SettingsError) as caught:
-        load_settings(*config, **flags)
+        policy_of(load_settings(*config, **flags))
     assert "s3cr3t" not in "".join(traceback.format_exception(caught.value, limit=0))
     assert str(caught.value).isprintable()
     return str(caught.value)
@@ -79,8 +80,8 @@ def test_the_broker_is_the_ledgers_redis_unless_it_is_set():
 def test_a_file_as_editors_save_it(save, encoding, newline):
     settings = load_settings(save(FILE.replace("\n", newline), encoding))
     assert (settings.cell, settings.tokens[0].host) == ("eu-1", "hôte")
-    assert settings.policy.strategy == "pack"
-    assert settings.policy.weights == {"strategy": 2, "scarce": 0.5}
+    assert policy_of(settings).strategy == "pack"
+    assert policy_of(settings).weights == {"strategy": 2, "scarce": 0.5}
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])

@@ -1,8 +1,8 @@
-"""Questions about the whole ledger at one instant: is it sound, and what loss could it absorb?"""
+"""Whether the cell could absorb the loss of any one host, rack or other domain."""
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import closing
 
 from conductor.service.cell import Cell
@@ -11,40 +11,15 @@ from scheduler_worker.engine.analysis.evacuation import evacuate
 from scheduler_worker.engine.placement.adoption import FILLER
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger import presence
-from scheduler_worker.ledger.maintenance import audit
 from scheduler_worker.ledger.maintenance.snapshot import take_snapshot
-from scheduler_worker.runtime.logs import log
+from scheduler_worker.ledger.policy import policy_of
 
-DRIFT, UNABSORBABLE = "drift", "unabsorbable_hosts"
-_REST = 4
-"""A background survey rests this many times as long as it works, to leave room for the API."""
-
-
-def run_audit(
-    cell: Cell, grace_s: float = audit.GRACE_S, repair: Collection[tuple[str, str]] = ()
-) -> Json:
-    """`repair` names, by kind and subject, the findings to mend if they are found again."""
-    snapshot = take_snapshot(cell.ledger)
-    world = snapshot.world(cell.settings.policy)
-    findings = audit.audit(cell.ledger, snapshot, world, grace_s)
-    drift = sum(finding.kind in audit.DRIFT for finding in findings)
-    approved = [each for each in findings if (each.kind, each.subject) in repair]
-    repaired = audit.repair(cell.ledger, snapshot, approved)
-    presence.record_finding(cell.ledger, DRIFT, drift - repaired)
-    if drift:
-        log.warning("the audit found drift", findings=drift, repaired=repaired)
-    return {
-        "hosts": len(world.fleet.hosts),
-        "instances": len(snapshot.allocations),
-        "drift": drift,
-        "repaired": repaired,
-        "findings": [finding.to_json() for finding in findings],
-    }
+UNABSORBABLE = "unabsorbable_hosts"
 
 
 def resilience(cell: Cell, scope: str, pause: Callable[[float], object] | None = None) -> Json:
     """For each domain of `scope`, whether its VMs would all find hosts if it were lost."""
-    world = take_snapshot(cell.ledger).world(cell.settings.policy)
+    world = take_snapshot(cell.ledger).world(policy_of(cell.settings))
     domains = _domains(world, scope)
     on_host: defaultdict[str, list[str]] = defaultdict(list)
     for name, allocation in world.instances.items():
@@ -68,13 +43,6 @@ def resilience(cell: Cell, scope: str, pause: Callable[[float], object] | None =
         "at_risk": at_risk,
         "warnings": ["Imported usage that no VM explains is not moved"] if unexplained else [],
     }
-
-
-def routine_survey(cell: Cell) -> None:
-    """Keeps the drift and headroom metrics fresh. One conductor takes each turn."""
-    if presence.take_turn(cell.ledger, "survey", cell.settings.audit_every_s):
-        run_audit(cell)
-        resilience(cell, "host", pause=lambda worked: time.sleep(_REST * worked))
 
 
 def _domains(world: World, scope: str) -> dict[str, set[str]]:

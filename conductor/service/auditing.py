@@ -1,0 +1,35 @@
+"""Checks the whole ledger at one instant, and repairs what an operator approves."""
+
+from collections.abc import Collection
+
+from conductor.service.cell import Cell
+from scheduler_worker.contract.fields import Json
+from scheduler_worker.ledger import presence
+from scheduler_worker.ledger.maintenance import audit
+from scheduler_worker.ledger.maintenance.snapshot import take_snapshot
+from scheduler_worker.ledger.policy import policy_of
+from scheduler_worker.runtime.logs import log
+
+DRIFT = "drift"
+
+
+def run_audit(
+    cell: Cell, grace_s: float = audit.GRACE_S, repair: Collection[tuple[str, str]] = ()
+) -> Json:
+    """`repair` names, by kind and subject, the findings to mend if they are found again."""
+    snapshot = take_snapshot(cell.ledger)
+    world = snapshot.world(policy_of(cell.settings))
+    findings = audit.audit(cell.ledger, snapshot, world, grace_s)
+    drift = sum(finding.kind in audit.DRIFT for finding in findings)
+    approved = [each for each in findings if (each.kind, each.subject) in repair]
+    repaired = audit.repair(cell.ledger, snapshot, approved)
+    presence.record_finding(cell.ledger, DRIFT, drift - repaired)
+    if drift:
+        log.warning("the audit found drift", findings=drift, repaired=repaired)
+    return {
+        "hosts": len(world.fleet.hosts),
+        "instances": len(snapshot.allocations),
+        "drift": drift,
+        "repaired": repaired,
+        "findings": [finding.to_json() for finding in findings],
+    }
