@@ -68,15 +68,15 @@ def _write(
     for start in range(0, len(names), _AT_ONCE):
         left = names[start : start + _AT_ONCE]
         for _ in range(_ROUNDS):
-            writes = []
+            writes = {}
             with cell.world(left, specs(left)) as world:
                 for name in left:
                     verdicts[name], allocation = plan(name, world)
                     if verdicts[name] in ("created", "changed"):
-                        writes.append(instances.adoption(name, allocation, world))
+                        writes[name] = instances.adoption(name, allocation, world)
                         world.set(name, allocation)
-            written = instances.adopt(cell.ledger, writes)
-            left = [w["instance_id"] for w, done in zip(writes, written, strict=True) if not done]
+            written = instances.adopt(cell.ledger, list(writes.values()))
+            left = [name for name, done in zip(writes, written, strict=True) if not done]
             if not left:
                 break
         else:

@@ -1,42 +1,72 @@
-"""Writing a batch of decisions."""
+"""Committing a batch of decisions. docs/ledger.md describes the protocol."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import Literal, NamedTuple, NotRequired, TypedDict
 
-from scheduler_worker.engine.state.allocation import Allocation, Site
-from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.ledger.connection import Ledger, as_bytes
 from scheduler_worker.ledger.mirror import Mirror
+from scheduler_worker.ledger.plan import Plan
 
 
-class Entry(TypedDict):
-    """One decision, as commit.lua takes it."""
+class Subject(TypedDict):
+    """The request that a proposal answers."""
 
     request_id: str | None
     digest: str
     recorded: bool
     """The conductor sent it, so it counts only while its pending record exists."""
     instance_ids: Sequence[str]
-    revisions: Sequence[int]
+
+
+class Wait(TypedDict):
+    """How a refused request waits, and the pending record to make for it if it has none."""
+
+    event: bytes
+    wait_ms: int
+    priority: int
+    project: str
+    body: str
+    reason: str
+    message: str
+
+
+class Repeat(TypedDict):
+    """A request that was not planned, because it has an outcome already."""
+
+    kind: Literal["repeat"]
+    request: Subject
+
+
+class Rejection(TypedDict):
+    """A failure that holds whatever the ledger's state, such as for a malformed request."""
+
+    kind: Literal["rejection"]
+    request: Subject
     event: bytes
     why: bytes
-    frees: NotRequired[bool]
-    """It is a retry: what the instances hold goes, whatever the outcome."""
 
-    # For a selection:
-    allocations: NotRequired[Sequence[Allocation]]
-    owners: NotRequired[dict[str, int]]
 
-    # For a refusal that may wait:
-    waiting: NotRequired[bytes]
-    """The event to publish instead, while the wait lasts."""
-    wait_ms: NotRequired[int]
-    priority: NotRequired[int]
-    project: NotRequired[str]
-    body: NotRequired[str]
-    reason: NotRequired[str]
-    message: NotRequired[str]
+class Decided(TypedDict):
+    request: Subject
+    event: bytes
+    why: bytes
+    plan: Plan
+    failed_boots: bool
+    """What the plan replaces failed to boot, which counts against its hosts."""
+
+
+class Selection(Decided):
+    kind: Literal["selection"]
+
+
+class Refusal(Decided):
+    kind: Literal["refusal"]
+    wait: NotRequired[Wait]
+    """While the wait lasts, the request is parked and neither plan nor event is written."""
+
+
+Proposal = Selection | Refusal | Rejection | Repeat
 
 
 class Result(StrEnum):
@@ -61,12 +91,14 @@ class Result(StrEnum):
 
 class Committed(NamedTuple):
     results: list[tuple[Result, bytes | None]]
-    """With KNOWN comes the stored event."""
+    """Each with the event to publish, if there is one."""
     receipt: str | None
     """For marking the new events as published."""
 
 
-def commit(ledger: Ledger, mirror: Mirror, entries: Sequence[Entry], consumed: int) -> Committed:
+def commit(
+    ledger: Ledger, mirror: Mirror, proposals: Sequence[Proposal], consumed: int
+) -> Committed:
     """Commit all that was planned on the mirror's last world.
 
     `consumed` is the latest time at which the conductor sent any of these requests.
@@ -76,23 +108,26 @@ def commit(ledger: Ledger, mirror: Mirror, entries: Sequence[Entry], consumed: i
         "bookmark": mirror.bookmark,
         "cursor": mirror.cursor,
         "consumed": consumed,
-        "decisions": entries,
+        "proposals": proposals,
     }
     answer = ledger.run("commit", args)
     results = [
-        (Result(each[0]), as_bytes(each[1]) if len(each) > 1 else None)
-        for each in answer["results"]
+        _result(proposal, *each)
+        for proposal, each in zip(proposals, answer["results"], strict=True)
     ]
-    if answer.get("bookmark") and all(result is Result.WRITTEN for result, _ in results):
+    as_planned = all(
+        result is Result.WRITTEN or proposal["kind"] == "repeat"
+        for proposal, (result, _) in zip(proposals, results, strict=True)
+    )
+    if answer.get("bookmark") and as_planned:
         mirror.keep(answer["bookmark"])
     return Committed(results, answer.get("receipt"))
 
 
-def owner_revisions(sites: Iterable[Site], fleet: Fleet) -> dict[str, int]:
-    """The revision, as planned on, of each host and pool that these sites are charged to."""
-    return {
-        owner: owners.revision.item(owners.rows[owner.partition("/")[2]])
-        for site in sites
-        for owner in site["charges"]
-        if (owners := fleet.owners_like(owner)) is not None
-    }
+def _result(proposal: Proposal, name: str, stored: str = "") -> tuple[Result, bytes | None]:
+    result = Result(name)
+    if result is Result.WRITTEN and proposal["kind"] != "repeat":
+        return result, proposal["event"]
+    if result is Result.WAITING and proposal["kind"] == "refusal":
+        return result, proposal["wait"]["event"]
+    return result, as_bytes(stored) or None

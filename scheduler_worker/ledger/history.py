@@ -7,8 +7,8 @@ from typing import NamedTuple
 from scheduler_worker.contract.events import FAILED
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.ledger.connection import Ledger, as_bytes, unpack
+from scheduler_worker.ledger.constants import DIGEST_LENGTH
 
-_DIGEST_LENGTH = 32
 _FAILURES_SEARCHED = 2000
 START = "0-0"
 
@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
 
 def split_outcome(raw: bytes) -> Outcome:
     head, _, event = raw.partition(b" ")
-    return Outcome(head[:_DIGEST_LENGTH].decode(), head[_DIGEST_LENGTH:].decode(), event)
+    return Outcome(head[:DIGEST_LENGTH].decode(), head[DIGEST_LENGTH:].decode(), event)
 
 
 def entry_order(entry: str) -> tuple[int, ...]:

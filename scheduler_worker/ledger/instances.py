@@ -8,8 +8,8 @@ from scheduler_worker.contract.events import EXPIRED, timestamp
 from scheduler_worker.contract.fields import Json, from_milli
 from scheduler_worker.engine.state.allocation import Allocation, Site, pools_of, resources_of
 from scheduler_worker.engine.state.world import World
-from scheduler_worker.ledger.commit import owner_revisions
 from scheduler_worker.ledger.connection import ConflictError, Ledger, NotFoundError, unpack
+from scheduler_worker.ledger.plan import Plan, make_plan
 from scheduler_worker.ledger.requests import cancelled_template
 from scheduler_worker.runtime.ids import event_head
 
@@ -45,20 +45,15 @@ def on_host(ledger: Ledger, host: str) -> list[Json]:
     return [view(name, allocation) for name, allocation in records if allocation]
 
 
-def adoption(instance_id: str, allocation: Allocation | None, world: World) -> Json:
-    """One item for `adopt`. Make it before the allocation is put in the world."""
+def adoption(instance_id: str, allocation: Allocation | None, world: World) -> Plan:
+    """A plan for `adopt`. Make it before the allocation is put in the world."""
     old = world.instances.get(instance_id)
-    return {
-        "instance_id": instance_id,
-        "revision": old["revision"] if old else 0,
-        "owners": owner_revisions([allocation["site"]] if allocation else [], world.fleet),
-        "allocation": allocation,
-    }
+    return make_plan([instance_id], [old["revision"] if old else 0], [allocation], world.fleet)
 
 
-def adopt(ledger: Ledger, adoptions: Sequence[Json]) -> list[bool]:
-    """False for each that was planned on a state which has since changed."""
-    written: list[bool] = ledger.run("adopt", {"adoptions": adoptions})
+def adopt(ledger: Ledger, plans: Sequence[Plan]) -> list[bool]:
+    """Write plans unguarded. False for each that was made on a state which has since changed."""
+    written: list[bool] = ledger.run("adopt", {"plans": plans})
     return written
 
 

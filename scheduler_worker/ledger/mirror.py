@@ -20,6 +20,8 @@ class Mirror:
         self._policy = policy_of(ledger.settings)
         self.pending = 0
         """How many requests had no outcome at the last look."""
+        self.answered: list[str] = []
+        """Those of the requests named in the last look that had an outcome."""
         self.reset()
 
     def reset(self) -> None:
@@ -31,7 +33,12 @@ class Mirror:
         self._defined = 0
         self._world: World | None = None
 
-    def look(self, instances: Collection[str] = (), groups: Collection[str] = ()) -> World:
+    def look(
+        self,
+        instances: Collection[str] = (),
+        groups: Collection[str] = (),
+        requests: Collection[str] = (),
+    ) -> World:
         """The fleet, these instances and groups, and those instances' groups, at one instant.
 
         What is tried on the world is taken back at the next look, unless it is kept.
@@ -47,6 +54,7 @@ class Mirror:
                 "page": _PAGE,
                 "instances": list(instances),
                 "groups": list(groups),
+                "requests": list(requests),
             }
             answer = self._ledger.run("sync", args, durable=False)
             if not answer:
@@ -59,6 +67,7 @@ class Mirror:
             if not page["more"]:
                 break
         self._defined, self.pending = page["cursor"], page["pending"]
+        self.answered = page["answered"]
         self.fleet.tick(page["now"])
         states = {
             key: group_state(head, dict(zip(domains, members, strict=True)))

@@ -8,10 +8,9 @@ from scheduler_worker.contract.events import FAILED, Reason, failure, timestamp
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.requests import Request
 from scheduler_worker.ledger.connection import Ledger, NotFoundError, as_bytes, unpack
+from scheduler_worker.ledger.constants import DIGEST_LENGTH, ORDER_DIGITS
 from scheduler_worker.ledger.history import split_outcome
 from scheduler_worker.runtime.ids import event_head
-
-_ORDER_DIGITS = 16
 
 
 class Status(NamedTuple):
@@ -29,7 +28,9 @@ class Dispatch(NamedTuple):
 
 
 def digest(body: str) -> str:
-    return blake2b(body.encode(errors="backslashreplace"), digest_size=16).hexdigest()
+    return blake2b(
+        body.encode(errors="backslashreplace"), digest_size=DIGEST_LENGTH // 2
+    ).hexdigest()
 
 
 def accept(ledger: Ledger, requests: Sequence[Request]) -> tuple[list[Status], Dispatch]:
@@ -106,7 +107,7 @@ def offer(ledger: Ledger, request_ids: Sequence[str], limit: int) -> tuple[Dispa
 def waiting_line(ledger: Ledger) -> list[str]:
     """The IDs of the waiting requests, by priority and then age."""
     members = ledger.read(("ZRANGE", ledger.key("waiting"), 0, -1))[0]
-    return [member[_ORDER_DIGITS:].decode() for member in members]
+    return [member[ORDER_DIGITS:].decode() for member in members]
 
 
 def bodies(ledger: Ledger, request_ids: Sequence[str]) -> dict[str, str]:

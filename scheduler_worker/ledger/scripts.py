@@ -1,10 +1,15 @@
-"""The Lua scripts, each put together from its file and the libraries that it names."""
+"""The Lua scripts: each is the shared constants, the libraries that it names, and its own file."""
 
+import json
 import re
 from functools import cache
 from hashlib import sha1
 from importlib.resources import files
 from typing import NamedTuple
+
+from scheduler_worker.ledger.constants import SHARED
+
+_LUA = files(__package__) / "lua"
 
 
 class Script(NamedTuple):
@@ -14,10 +19,16 @@ class Script(NamedTuple):
 
 @cache
 def script(name: str) -> Script:
-    folder = files(__package__) / "lua"
-    shebang, _, body = (folder / f"{name}.lua").read_text("utf-8").partition("\n")
+    shebang, _, body = (_LUA / f"{name}.lua").read_text("utf-8").partition("\n")
     needs = re.match(r"-- needs: (.*)", body)
     libraries = ["store", *(needs[1].split() if needs else ())]
-    parts = [(folder / "lib" / f"{library}.lua").read_text("utf-8") for library in libraries]
-    source = "\n".join([shebang, *parts, body])
+    constants = [f"local {key} = {json.dumps(value)}" for key, value in SHARED.items()]
+    source = "\n".join([shebang, *constants, *map(_library, libraries), body])
     return Script(source, sha1(source.encode(), usedforsecurity=False).hexdigest())
+
+
+def _library(name: str) -> str:
+    """lib/NAME.lua, followed by every file in the folder lib/NAME if there is one."""
+    folder = _LUA / "lib" / name
+    parts = sorted(folder.iterdir(), key=lambda file: file.name) if folder.is_dir() else []
+    return "\n".join(file.read_text("utf-8") for file in (_LUA / "lib" / f"{name}.lua", *parts))

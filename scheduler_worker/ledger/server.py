@@ -1,8 +1,7 @@
 """Whether a Redis server is fit to hold a ledger."""
 
 from scheduler_worker.ledger.connection import Ledger, LedgerUnavailableError
-
-FORMAT = 1
+from scheduler_worker.ledger.constants import FORMAT
 
 
 class UnfitServerError(Exception):

@@ -14,7 +14,7 @@ from scheduler_worker.runtime.logs import log
 from scheduler_worker.runtime.metrics import WorkerMetrics
 from scheduler_worker.worker.contention import Stripes
 from scheduler_worker.worker.decoding import Job
-from scheduler_worker.worker.outcomes import Planned, prepare
+from scheduler_worker.worker.outcomes import Planned, prepare, repeat
 from scheduler_worker.worker.reporting import Reporter
 
 ROUNDS = 5
@@ -50,12 +50,18 @@ class Cycle:
         world = self.mirror.look(
             [name for request in requests for name in request.instance_ids],
             {group_key(r.project, group.name) for r in requests for group in r.groups},
+            [job.request_id for job in jobs if job.request_id],
         )
         world.stripe = self.stripes.mask(world.fleet)
         planner, at = Planner(world), timestamp(world.fleet.now)
         has_room = self.mirror.pending < self._ledger.settings.max_pending
-        planned = []
+        planned, answered = [], set(self.mirror.answered)
         for job in jobs:
+            if job.request_id in answered:
+                planned.append(repeat(job))
+                continue
+            if job.request_id:
+                answered.add(job.request_id)
             decision = self._decide(job, planner)
             may_wait = has_room or job.sent is not None
             planned.append(prepare(job, decision, world.fleet, at, may_wait=may_wait))
@@ -64,19 +70,15 @@ class Cycle:
 
     def commit(self, planned: Sequence[Planned], progress: Progress) -> None:
         consumed = max(each.job.sent or 0 for each in planned)
-        committed = commit(self._ledger, self.mirror, [each.entry for each in planned], consumed)
+        committed = commit(self._ledger, self.mirror, [each.proposal for each in planned], consumed)
         progress.jobs, progress.rounds = [], progress.rounds + 1
         if committed.receipt:
             progress.receipts.append(committed.receipt)
-        for each, (result, known_event) in zip(planned, committed.results, strict=True):
+        for each, (result, event) in zip(planned, committed.results, strict=True):
             self._reporter.report(each, result)
-            if result is Result.WRITTEN:
-                progress.events.append(each.entry["event"])
-            elif result is Result.WAITING:
-                progress.events.append(each.entry["waiting"])
-            elif known_event:
-                # Whoever sent it again may have missed its event.
-                progress.events.append(known_event)
+            if event:
+                # Also for a repeat: whoever sent it again may have missed its event.
+                progress.events.append(event)
             elif result in (Result.LOST, Result.DISPUTED, Result.AGAIN):
                 self._learn(each, result)
                 progress.jobs.append(each.job)

@@ -1,131 +1,122 @@
 #!lua
--- needs: books requests guard
+-- needs: books requests plan guard groups
 --
--- Commits a batch of decisions: the optimistic lock. Nothing was held while they were planned, so
+-- Commits a batch of proposals: the optimistic lock. Nothing was held while they were planned, so
 -- each is checked here against the ledger as it is now, and written whole or not at all.
 --
 -- args: reader, bookmark and cursor of the mirror planned on, consumed (the latest send time in the batch),
---   and decisions, whose fields ledger/commit.py gives.
--- Replies with the outbox receipt, the mirror's new bookmark and, for each decision, a result and perhaps a detail.
+--   and proposals, whose fields ledger/commit.py gives.
+-- Replies with the outbox receipt, the mirror's new bookmark and, for each proposal, a result and
+--   perhaps the event that its request already had.
 
 local bookmark = tonumber(redis.call('HGET', PREFIX .. 'readers', args.reader))
 local same_history = bookmark and bookmark >= args.bookmark
 local nothing_changed = state.seq == args.cursor
 local claimed, lost, lost_a_release = false, false, false
 
-local function instances_as_planned(decision)
-  for i, revision in ipairs(decision.revisions) do
-    if revision_of(get('allocations', decision.instance_ids[i])) ~= revision then return false end
-  end
-  return true
+local function is_current(plan)
+  return same_history and instances_as_planned(plan)
 end
 
--- Returns 'lost' if another worker got in first, and 'disputed' if nothing has changed that would
+-- Returns 'lost' if something else got in first, and 'disputed' if nothing has changed that would
 -- explain the refusal: then the engine and this script disagree, and planning again will not help.
-local function try_claim(claim)
-  for owner, revision in pairs(claim.owners) do
-    local account = get('accounts', owner)
-    if revision_of(account) ~= revision or is_stale(account) then return 'lost' end
-  end
-  for _, new in ipairs(claim.allocations) do
-    if not states_the_rules(new) then return 'lost' end
-  end
-  local olds = {}
-  for i, id in ipairs(claim.instance_ids) do olds[i] = replace(id, claim.allocations[i]) or false end
-
-  local full = overfilled(claim, olds)
-  if not (full or breaks_a_group(claim)) then return nil end
-
-  for i = #olds, 1, -1 do swap(claim.instance_ids[i], claim.allocations[i], olds[i]) end
-  local unexplained = nothing_changed and not lost
+local function objection(applied)
+  local closed = grows_on_closed_host(applied)
+  if closed then return is_stale(closed) and 'lost' or 'disputed' end -- only staleness comes with no revision
+  local full = overfilled(applied)
   if full then
     local changed = tonumber(redis.call('ZSCORE', PREFIX .. 'changes', full)) or 0
-    unexplained = changed <= args.cursor and not lost_a_release
+    return changed <= args.cursor and not lost_a_release and 'disputed' or 'lost'
   end
-  return unexplained and 'disputed' or 'lost'
+  if breaks_a_group(applied) then return nothing_changed and not lost and 'disputed' or 'lost' end
 end
 
-local function finish(decision)
-  local entry = announce(decision.event, decision.why, decision.instance_ids)
-  if decision.request_id then
-    store_outcome(decision.request_id, decision.digest, entry, decision.event)
+local function finish(proposal, applied)
+  if proposal.failed_boots then
+    for _, change in ipairs(applied) do blame(change.old.site.host, 'project/' .. change.old.project) end
+    made_room()
   end
-  return {'written'}
+  local request = proposal.request
+  local entry = announce(proposal.event, proposal.why, request.instance_ids)
+  if request.request_id then store_outcome(request.request_id, request.digest, entry, proposal.event) end
+  return 'written'
 end
 
-local function blame_failed_boots(olds)
-  for _, old in ipairs(olds) do blame(old.site.host, 'project/' .. old.project) end
-  made_room()
-end
-
-local function held_now(decision)
-  local olds = {}
-  for i, id in ipairs(decision.instance_ids) do olds[i] = get('allocations', id) end
-  return olds
-end
-
-local function select_hosts(decision)
-  local olds = decision.frees and held_now(decision)
-  local refused = try_claim(decision)
-  if refused then return {refused} end
-  if olds then blame_failed_boots(olds) end
-  claimed = true
-  return finish(decision)
-end
-
-local function wait(decision, pending)
+local function keep_waiting(proposal, pending)
+  local request, wait = proposal.request, proposal.wait
+  if not pending then
+    wait.digest, wait.instance_ids = request.digest, request.instance_ids
+    pending = open(request.request_id, wait, now)
+  end
   local first_time = not pending.entry
-  if first_time then pending.entry = announce(decision.waiting, decision.why, decision.instance_ids) end
-  pending.reason, pending.message = decision.reason, decision.message
-  park(decision.request_id, pending)
+  if first_time then pending.entry = announce(wait.event, proposal.why, request.instance_ids) end
+  pending.reason, pending.message = wait.reason, wait.message
+  park(request.request_id, pending)
   -- Upkeep may have looked at the line since this was planned, or held others back for it.
   if state.room > args.cursor or not first_time then state.line = next_seq() end
-  return {first_time and 'waiting' or 'parked'}
+  return first_time and 'waiting' or 'parked'
 end
 
-local function refuse(decision, pending)
+local KINDS = {}
+
+function KINDS.selection(proposal)
+  if not is_current(proposal.plan) then return 'again' end
+  if not fleet_as_planned(proposal.plan) then return 'lost' end
+  local applied = apply(proposal.plan)
+  local refused = objection(applied)
+  if refused then
+    undo(applied)
+    return refused
+  end
+  claimed = true
+  return finish(proposal, applied)
+end
+
+function KINDS.refusal(proposal, pending)
+  if not is_current(proposal.plan) then return 'again' end
   -- The refusal counted the claims before it. It was never true of the ledger if one of those was
   -- lost, or if room was freed before they were written.
-  if lost or (claimed and state.room > args.cursor) then return {'again'} end
-  if decision.waiting and now < (pending and pending.accepted or now) + decision.wait_ms then
-    return wait(decision, pending or open(decision.request_id, decision, now))
+  if lost or (claimed and state.room > args.cursor) then return 'again' end
+  if proposal.wait and now < (pending and pending.accepted or now) + proposal.wait.wait_ms then
+    return keep_waiting(proposal, pending)
   end
-  if decision.frees then
-    local olds = held_now(decision)
-    for _, id in ipairs(decision.instance_ids) do replace(id, nil) end
-    blame_failed_boots(olds)
-  end
-  return finish(decision)
+  return finish(proposal, apply(proposal.plan))
 end
 
-local function commit(decision)
-  local pending
-  if decision.request_id then
-    local digest, event = outcome_of(decision.request_id)
-    pending = get('pending', decision.request_id)
+function KINDS.rejection(proposal)
+  return finish(proposal)
+end
+
+KINDS['repeat'] = function(_, pending)
+  return pending and pending.parked and 'parked' or 'again' -- the worker counted on an outcome
+end
+
+local function commit(proposal)
+  local request, pending = proposal.request, nil
+  if request.request_id then
+    local digest, event = outcome_of(request.request_id)
+    pending = get('pending', request.request_id)
     digest = digest or (pending and pending.digest)
-    if digest and digest ~= decision.digest then return {'conflict'} end
+    if digest and digest ~= request.digest then return {'conflict'} end
     if event then return {'known', event} end
-    if decision.recorded and not pending then return {'forgotten'} end
+    if request.recorded and not pending then return {'forgotten'} end
   end
-  if not decision.revisions[1] then return finish(decision) end -- it fails whatever the state
-  if not (same_history and instances_as_planned(decision)) then return {'again'} end
-  return decision.allocations and select_hosts(decision) or refuse(decision, pending)
+  return {KINDS[proposal.kind](proposal, pending)}
 end
 
 local request_ids, instance_ids = {}, {}
-for _, decision in ipairs(args.decisions) do
-  request_ids[#request_ids + 1] = decision.request_id
-  for _, id in ipairs(decision.instance_ids) do instance_ids[#instance_ids + 1] = id end
+for _, proposal in ipairs(args.proposals) do
+  request_ids[#request_ids + 1] = proposal.request.request_id
+  for _, id in ipairs(proposal.request.instance_ids) do instance_ids[#instance_ids + 1] = id end
 end
 prefetch('pending', request_ids)
 prefetch('allocations', instance_ids)
 
 local results = {}
-for i, decision in ipairs(args.decisions) do
-  results[i] = commit(decision)
-  if decision.allocations and results[i][1] ~= 'written' then
-    lost, lost_a_release = true, lost_a_release or decision.frees
+for i, proposal in ipairs(args.proposals) do
+  results[i] = commit(proposal)
+  if proposal.kind == 'selection' and results[i][1] ~= 'written' then
+    lost, lost_a_release = true, lost_a_release or proposal.failed_boots
   end
 end
 state.consumed = math.max(state.consumed, math.min(args.consumed, now))

@@ -1,5 +1,5 @@
 #!lua
--- needs: books guard
+-- needs: books groups
 --
 -- Creates or redefines hosts, pools and quotas, all or none. Usage and cordons stay.
 --
@@ -22,7 +22,7 @@ local function rescope(host, domains)
       for _, site in ipairs({new.site, new.target}) do
         local before, after = domain_of(site, group), domains[group.scope]
         if site.host == host and before ~= after then
-          if before and HARD[group.policy] then
+          if before and GUARDS[group.policy] then
             return string.format('its attribute %s scopes the group %s of %s', group.scope, group.name, id)
           end
           within(site, 'domains')[group.name] = after

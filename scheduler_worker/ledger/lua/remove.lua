@@ -6,8 +6,6 @@
 -- args: owner, and may_be_used.
 -- Replies with false if it is in use.
 
-local MOST_TOMBSTONES = 10000
-
 local account = get('accounts', args.owner)
 if not (account and account.revision) then return reply(true) end
 if account.used and not args.may_be_used then return reply(false) end

@@ -1,16 +1,15 @@
 #!lua flags=allow-oom
 --
 -- Brings a mirror up to date by one page. With the last page, in the same instant, come the named
--- instances and groups, and the groups of those instances.
+-- instances and groups, the groups of those instances, and which of the named requests have an outcome.
 --
 -- Each reader leaves the ledger's counter here as a bookmark. A ledger that was flushed, replaced or rolled
 -- back has lost that bookmark or has an older one, and the reader is told to start over.
 --
 -- args: reader, bookmark (absent to start), cursor, defined (the cursor up to which the reader has every
---   definition), page, instances, groups.
+--   definition), page, instances, groups, requests.
 -- Replies with false to start over, or with the page, its owners' accounts, and the groups.
 
-local MOST_READERS = 10000
 local readers = PREFIX .. 'readers'
 
 local bookmark = tonumber(redis.call('HGET', readers, args.reader))
@@ -42,6 +41,10 @@ end
 local groups = {}
 if not page.more then
   page.now, page.pending, page.instances = now, redis.call('HLEN', PREFIX .. 'pending'), {}
+  page.answered = {}
+  for _, id in ipairs(args.requests) do
+    if redis.call('EXISTS', PREFIX .. 'outcome:' .. id) == 1 then page.answered[#page.answered + 1] = id end
+  end
   local wanted = {}
   for _, key in ipairs(args.groups) do wanted[key] = true end
   prefetch('allocations', args.instances)

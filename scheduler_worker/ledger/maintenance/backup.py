@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.engine.state.allocation import POOL, PROJECT
 from scheduler_worker.ledger.connection import Ledger, pack, unpack
+from scheduler_worker.ledger.constants import FORMAT
 from scheduler_worker.ledger.history import START, entry_order, split_outcome
 from scheduler_worker.ledger.maintenance.snapshot import take_snapshot
-from scheduler_worker.ledger.server import FORMAT
 
 HISTORY = ("event", "outcome")
 """The kinds of line that depend on no other."""

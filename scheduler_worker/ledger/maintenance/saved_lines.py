@@ -8,7 +8,7 @@ from scheduler_worker.contract.events import Event
 from scheduler_worker.contract.fields import Json, Name, Record, Text
 from scheduler_worker.contract.requests import Group, Request, Spec
 from scheduler_worker.engine.state.allocation import HOST, PROJECT
-from scheduler_worker.ledger.server import FORMAT
+from scheduler_worker.ledger.constants import FORMAT
 
 Whole = Annotated[int, Field(strict=True, ge=0, lt=2**53)]
 EntryId = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,15}-[0-9]{1,15}$")]

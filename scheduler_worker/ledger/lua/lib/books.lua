@@ -1,7 +1,6 @@
 -- The one way in which usage changes: an instance's allocation is replaced by another, or none.
--- engine/allocation.py describes the records, and engine/world.py does the same in memory.
+-- engine/state/allocation.py describes the records, and world.py does the same in memory.
 
-local BUILDS, ONE = '/builds', 1000
 local WITNESSES_TO_PENALISE = 3
 local REMEMBER_DEPARTURE_MS = 3600000
 
@@ -40,7 +39,7 @@ local function footprint(allocation)
       end
     end
   end
-  if allocation.expires then charges['host/' .. allocation.site.host][BUILDS] = ONE end
+  if allocation.expires then charges[HOST .. allocation.site.host][BUILDS] = ONE end
   return charges
 end
 
@@ -102,7 +101,7 @@ local function replace(id, new)
   swap(id, old, new)
   for _, site in ipairs(old and {old.site, old.target} or {}) do
     -- The host's last report may still list the VM, which the audit must not call drift.
-    local host = get('accounts', 'host/' .. site.host)
+    local host = get('accounts', HOST .. site.host)
     if host and host.reported and not get('residents:' .. site.host, id) then
       later('SET', PREFIX .. 'left:' .. site.host .. '/' .. id, now, 'PX', REMEMBER_DEPARTURE_MS)
     end
@@ -137,7 +136,7 @@ end
 -- Evidence that a host fails boots. A project is one witness however often it retries, so that
 -- a bad image penalises no host; a VM that went on to boot elsewhere is a witness of its own.
 local function blame(host, witness)
-  local owner = 'host/' .. host
+  local owner = HOST .. host
   local account = get('accounts', owner)
   if not account or settings.penalty_ms == 0 then return end
   local recent, count = {[witness] = now}, 1

@@ -1,7 +1,6 @@
 -- A request's passage from pending to an outcome, and the events that tell of it.
 
 local LONGEST_HISTORY = 32
-local DIGEST_LENGTH = 32
 
 local first_entry, last_entry
 local outcomes, histories, finished = {}, {}, {}
@@ -79,7 +78,7 @@ end
 local function park(request_id, pending)
   pending.parked = true
   -- Equal scores sort by member, which here is by age.
-  pending.place_in_line = string.format('%016d', pending.order) .. request_id
+  pending.place_in_line = string.format('%0' .. ORDER_DIGITS .. 'd', pending.order) .. request_id
   put('pending', request_id, pending)
   rank('waiting', pending.place_in_line, -pending.priority)
   rank('deadlines', request_id, pending.accepted + pending.wait_ms)

@@ -4,9 +4,9 @@
 -- `save` writes them at its end: an error on the way leaves the ledger as it was.
 --
 -- KEYS[1] is {cell}:format. ARGV[1] is the script's arguments and ARGV[2] the cell's settings,
--- both in msgpack, as is every value in a hash. docs/ledger.md lists the keys.
+-- both in msgpack, as is every value in a hash. docs/ledger.md lists the keys, and
+-- ledger/constants.py the constants that come before this file.
 
-local FORMAT = 1
 local PREFIX = string.sub(KEYS[1], 1, -#'format' - 1)
 local CHUNK = 4000 -- Lua's `unpack` fails at 8,000 items
 
