@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from conductor.api import views
 from conductor.api.gate import READERS, SERVICES
 from conductor.api.problems import answer
 from conductor.api.reading import StrictRoute
@@ -42,13 +43,15 @@ def routes(conductor: Conductor) -> APIRouter:
     ) -> Response:
         """In no order; one that changes while the pages are read may be listed twice."""
         if host:
-            return answer({"items": instances.on_host(ledger, host), "next": None})
-        items, cursor = instances.page(ledger, int(after or 0), limit)
+            found, cursor = instances.on_host(ledger, host), 0
+        else:
+            found, cursor = instances.page(ledger, int(after or 0), limit)
+        items = [views.instance(*each) for each in found.items()]
         return answer({"items": items, "next": str(cursor) if cursor else None})
 
     @router.get("/{instance_id}", dependencies=READERS, responses=returns(Instance))
     def get_instance(instance_id: PathName) -> Response:
-        return answer(instances.read(ledger, instance_id))
+        return answer(views.instance(instance_id, instances.read(ledger, instance_id)))
 
     @router.put("/{instance_id}", dependencies=SERVICES, responses=returns(Instance))
     def adopt(instance_id: PathName, vm: Adoption) -> Response:
@@ -67,14 +70,18 @@ def routes(conductor: Conductor) -> APIRouter:
     @router.post("/{instance_id}/confirm", dependencies=SERVICES, responses=returns(Instance))
     def confirm(instance_id: PathName, body: Claim) -> Response:
         """End a hold or a move."""
-        instance = instances.settle(ledger, "confirm", instance_id, body.claim)
+        instance = views.instance(
+            instance_id, instances.settle(ledger, "confirm", instance_id, body.claim)
+        )
         log.info("confirmed", instance_id=instance_id, claim=body.claim, host=instance["host"])
         return answer(instance)
 
     @router.post("/{instance_id}/abort", dependencies=SERVICES, responses=returns(Instance))
     def abort(instance_id: PathName, body: Claim) -> Response:
         """Undo a move."""
-        instance = instances.settle(ledger, "abort", instance_id, body.claim)
+        instance = views.instance(
+            instance_id, instances.settle(ledger, "abort", instance_id, body.claim)
+        )
         log.info("aborted", instance_id=instance_id, claim=body.claim, host=instance["host"])
         return answer(instance)
 

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Response
 from fastapi import Request as Call
 from pydantic import ValidationError
 
+from conductor.api import views
 from conductor.api.gate import READERS, SERVICES
 from conductor.api.problems import answer, problem
 from conductor.api.reading import StrictRoute, read_json
@@ -104,7 +105,8 @@ def routes(conductor: Conductor) -> APIRouter:
     def pending(after: Offset = None, limit: Limit = 1000) -> Response:
         """The requests without an outcome, oldest first, and why they wait."""
         offset = int(after or 0)
-        items, more = requests.list_pending(conductor.cell.ledger, offset, limit)
+        found, more = requests.list_pending(conductor.cell.ledger, offset, limit)
+        items = [views.pending(*each) for each in found.items()]
         return answer({"items": items, "next": str(offset + limit) if more else None})
 
     return router

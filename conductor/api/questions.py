@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from conductor.api import views
 from conductor.api.gate import READERS
 from conductor.api.problems import answer
 from conductor.api.reading import StrictRoute
@@ -38,8 +39,8 @@ def routes(conductor: Conductor) -> APIRouter:
     @router.get("/explanations/{id}", responses=returns(Page[Explanation]))
     def explain(id: PathName) -> Response:
         """The stored decisions for a request or instance ID, oldest first."""
-        if found := history.explanations(ledger, id):
-            return answer({"items": found, "next": None})
+        if found := history.about(ledger, id):
+            return answer({"items": list(map(views.explanation, found)), "next": None})
         hours = cell.settings.retention_s / 3600
         raise NotFoundError(f"There is no decision about {id} in the last {hours:g} hours")
 

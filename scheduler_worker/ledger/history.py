@@ -1,6 +1,5 @@
 """The stream of events with their explanations, and its outbox."""
 
-import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,6 +14,12 @@ START = "0-0"
 
 class TrimmedError(Exception):
     """Events after the reader's cursor are gone."""
+
+
+class Entry(NamedTuple):
+    event: Json
+    why: Json
+    """The request's body and the reasons for each choice, where there are any."""
 
 
 class Outcome(NamedTuple):
@@ -53,7 +58,7 @@ def recent_failures(ledger: Ledger, limit: int) -> list[Json]:
     return [event for event in events if event["type"] == FAILED][:limit]
 
 
-def explanations(ledger: Ledger, name: str) -> list[Json]:
+def about(ledger: Ledger, name: str) -> list[Entry]:
     """The retained decisions about a request or an instance, oldest first."""
     pending, outcome, history = ledger.read(
         ("HGET", ledger.key("pending"), name),
@@ -67,7 +72,8 @@ def explanations(ledger: Ledger, name: str) -> list[Json]:
         entries.add(entry)
     commands = [("XRANGE", ledger.key("events"), e, e) for e in sorted(entries, key=entry_order)]
     found = ledger.read(*commands, durable=True) if commands else []
-    return [_explanation(fields[1], fields[3]) for each in found for _, fields in each]
+    pairs = (fields[1::2] for each in found for _, fields in each)
+    return [Entry(unpack(event), unpack(why) if why else {}) for event, why in pairs]
 
 
 def lease_unpublished(ledger: Ledger, limit: int) -> tuple[list[str], list[bytes]]:
@@ -87,9 +93,3 @@ def trim(ledger: Ledger, limit: int) -> int:
     args = {"limit": limit, "max_events": ledger.settings.max_events}
     trimmed: int = ledger.run("trim", args, durable=False)
     return trimmed
-
-
-def _explanation(event: bytes, raw_why: bytes) -> Json:
-    why = unpack(raw_why) if raw_why else {}
-    request = json.loads(why["request"]) if "request" in why else None
-    return {"outcome": unpack(event), "request": request, "choices": why.get("choices", [])}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 from typing import Any, Literal, NamedTuple
 
-from scheduler_worker.contract.events import FAILED, Reason, failure, timestamp
+from scheduler_worker.contract.events import FAILED, Reason, failure
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.requests import Request
 from scheduler_worker.ledger.connection import Ledger, NotFoundError, as_bytes, unpack
@@ -101,7 +101,7 @@ def offer(ledger: Ledger, request_ids: Sequence[str], limit: int) -> tuple[Dispa
     The number that comes with them changes whenever a waiting request may have become placeable.
     """
     answer = ledger.run("offer", {"request_ids": request_ids, "limit": limit}, durable=False)
-    return Dispatch(answer["bodies"], answer["sent"]), answer["stirred"]
+    return Dispatch(answer["bodies"], answer["sent"]), answer["last_change"]
 
 
 def waiting_line(ledger: Ledger) -> list[str]:
@@ -115,12 +115,12 @@ def bodies(ledger: Ledger, request_ids: Sequence[str]) -> dict[str, str]:
     return {request_id: record["body"] for request_id, record in records if record}
 
 
-def list_pending(ledger: Ledger, offset: int, limit: int) -> tuple[list[Json], bool]:
+def list_pending(ledger: Ledger, offset: int, limit: int) -> tuple[dict[str, Json], bool]:
     """Requests without an outcome, oldest first, and whether there are more."""
     found = ledger.read(("ZRANGE", ledger.key("accepted"), offset, offset + limit))[0]
     ids = [each.decode() for each in found[:limit]]
     records = zip(ids, ledger.fields("pending", ids), strict=True)
-    return [_pending_view(each, record) for each, record in records if record], len(found) > limit
+    return {each: record for each, record in records if record}, len(found) > limit
 
 
 def finished_ids(ledger: Ledger, idle_s: float) -> Iterator[list[str]]:
@@ -131,18 +131,3 @@ def finished_ids(ledger: Ledger, idle_s: float) -> Iterator[list[str]]:
         while True:
             message = subscription.get_message(timeout=idle_s)
             yield unpack(message["data"]) if message else []
-
-
-def _pending_view(request_id: str, record: Json) -> Json:
-    deadline = record["accepted"] + record["wait_ms"]
-    return {
-        "request_id": request_id,
-        "instance_ids": record["instance_ids"],
-        "project": record["project"],
-        "priority": record["priority"],
-        "state": "waiting" if record.get("parked") else "queued",
-        "accepted": timestamp(record["accepted"]),
-        "deadline": timestamp(deadline) if record["wait_ms"] else None,
-        "reason": record.get("reason"),
-        "message": record.get("message"),
-    }

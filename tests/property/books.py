@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from conductor.api import views
 from scheduler_worker.ledger import instances, owners
 from tests.property import reference
 from tests.property.reference import exact
@@ -30,7 +31,9 @@ class Books:
 
     def __init__(self, ledger):
         self.max_builds = ledger.settings.max_builds_per_host
-        self.vms = {vm["instance_id"]: vm for vm in instances.page(ledger, 0, 10_000)[0]}
+        self.vms = {
+            n: views.instance(n, vm) for n, vm in instances.page(ledger, 0, 10_000)[0].items()
+        }
         self.hosts, self.pools, self.quotas = (
             {each.get("name") or each["project"]: each for each in page}
             for page, _ in (

@@ -2,11 +2,15 @@
 
 An allocation is charges against owners, plus places in groups. Amounts are whole thousandths.
 Optional fields are left out when empty, because Lua cannot tell an empty map from an empty list.
+The annotations are checked only when an export is read back.
 """
 
-from typing import NotRequired, TypedDict
+from typing import Annotated, Literal, NotRequired
 
-from scheduler_worker.contract.fields import INSTANCES
+from pydantic import Field, StringConstraints
+from typing_extensions import TypedDict  # pydantic cannot check typing's before Python 3.12
+
+from scheduler_worker.contract.fields import INSTANCES, Name, Text
 from scheduler_worker.contract.requests import Group
 
 HOST, POOL, PROJECT = "host/", "pool/", "project/"
@@ -17,7 +21,12 @@ BUILDS = "/builds"
 
 ONE = 1000
 
-Charges = dict[str, dict[str, int]]
+Whole = Annotated[int, Field(strict=True, ge=0, lt=2**53)]
+"""A number that Lua holds exactly."""
+
+Owner = Annotated[str, StringConstraints(pattern=r"^(host|pool|project)/[^/]+$")]
+Amounts = Annotated[dict[Name, Annotated[Whole, Field(gt=0)]], Field(min_length=1)]
+Charges = Annotated[dict[Owner, Amounts], Field(min_length=1)]
 """Owner to resource to amount."""
 
 
@@ -25,37 +34,37 @@ class Membership(TypedDict):
     name: str
     policy: str
     scope: str
-    max_per_domain: int
+    max_per_domain: Whole
     partition: NotRequired[str]
 
 
 class Site(TypedDict):
     """A claim on one host."""
 
-    host: str
+    host: Name | Literal[""]
     charges: Charges
-    domains: NotRequired[dict[str, str]]
+    domains: NotRequired[Annotated[dict[Name, Text], Field(min_length=1)]]
     """By group name; a group is missing if the host lacks its scope."""
-    claim: NotRequired[str]
+    claim: NotRequired[Name]
 
 
 class Allocation(TypedDict):
-    project: str
+    project: Name
     site: Site
     target: NotRequired[Site]
     """Where it is moving."""
     groups: NotRequired[list[Membership]]
     rules: NotRequired[str]
     """Its constraints, preferences and strategy, as JSON."""
-    expires: NotRequired[int]
+    expires: NotRequired[Whole]
     """When an unconfirmed hold ends."""
-    tried: NotRequired[list[str]]
+    tried: NotRequired[list[Name]]
     revision: NotRequired[int]
-    since: NotRequired[int]
+    since: NotRequired[Whole]
     """When it last changed."""
     running: NotRequired[bool]
     """Whether anyone has said that it booted."""
-    settled: NotRequired[list[list[str]]]
+    settled: NotRequired[list[tuple[Name, Literal["confirm", "abort"]]]]
     """The latest pairs of claim and `confirm` or `abort`, to tell a repeat from a mismatch."""
 
 

@@ -18,5 +18,5 @@ for _, request_ids in ipairs({args.request_ids, ended}) do
     end
   end
 end
-local answer = {bodies = bodies, sent = now, stirred = math.max(state.room, state.line or 0)}
+local answer = {bodies = bodies, sent = now, last_change = math.max(state.room, state.line or 0)}
 return bodies[1] and save_and_reply(answer) or reply(answer)

@@ -14,9 +14,9 @@ last = math.min(last, (tonumber(unpublished) or state.clock + 1) - 1)
 if last < 0 then return reply(0) end
 
 local count = excess > 0 and math.min(excess, args.limit) or args.limit
-local doomed = redis.call('XRANGE', events, '-', string.format('%d', last), 'COUNT', count)
-if not doomed[1] then return reply(0) end
+local oldest = redis.call('XRANGE', events, '-', string.format('%d', last), 'COUNT', count)
+if not oldest[1] then return reply(0) end
 
-state.trimmed = doomed[#doomed][1]
-later('XTRIM', events, 'MAXLEN', excess + args.max_events - #doomed)
-return save_and_reply(#doomed)
+state.trimmed = oldest[#oldest][1]
+later('XTRIM', events, 'MAXLEN', excess + args.max_events - #oldest)
+return save_and_reply(#oldest)

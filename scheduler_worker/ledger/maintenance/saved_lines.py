@@ -1,20 +1,17 @@
 """What the `saved` lines of an export must look like. A file can be edited, so they are checked."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, StringConstraints, TypeAdapter, model_validator
+from pydantic import AfterValidator, Field, StringConstraints, TypeAdapter
 
 from scheduler_worker.contract.events import Event
 from scheduler_worker.contract.fields import Json, Name, Record, Text
 from scheduler_worker.contract.requests import Group, Request, Spec
-from scheduler_worker.engine.state.allocation import HOST, PROJECT
+from scheduler_worker.engine.state.allocation import HOST, PROJECT, Allocation, Owner, Whole, sites
 from scheduler_worker.ledger.constants import FORMAT
 
-Whole = Annotated[int, Field(strict=True, ge=0, lt=2**53)]
 EntryId = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,15}-[0-9]{1,15}$")]
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
-Owner = Annotated[str, StringConstraints(pattern=r"^(host|pool|project)/[^/]+$")]
-Amounts = Annotated[dict[Name, Annotated[Whole, Field(gt=0)]], Field(min_length=1)]
 
 
 def _known_format(number: int) -> int:
@@ -45,45 +42,24 @@ class _Status(Record):
     report: Report | None
 
 
-class _Site(Record):
-    host: Name | Literal[""]
-    charges: Annotated[dict[Owner, Amounts], Field(min_length=1)]
-    domains: Annotated[dict[Name, Text], Field(min_length=1)] | None = None
-    claim: Name | None = None
-
-
-class _Membership(Group):
-    scope: Text
-    max_per_domain: Annotated[Whole, Field(gt=0)]
+def _is_whole(allocation: Allocation) -> Allocation:
+    Spec.model_validate_json(allocation.get("rules", "{}"))
+    for member in allocation.get("groups", ()):
+        Group.model_validate(member)
+    if "since" not in allocation:
+        raise ValueError("it must say since when it is held")
+    for site in sites(allocation):
+        on_a_host = site["host"] or "expires" in allocation
+        owners = [PROJECT + allocation["project"], *([HOST + site["host"]] if on_a_host else [])]
+        if not all(owner in site["charges"] for owner in owners):
+            raise ValueError("its charges must name its project and its host")
+    return allocation
 
 
 class _Allocation(Record):
-    class Fields(Record):
-        project: Name
-        site: _Site
-        since: Whole
-        target: _Site | None = None
-        groups: list[_Membership] | None = None
-        rules: str | None = None
-        expires: Whole | None = None
-        tried: list[Name] | None = None
-        running: bool | None = None
-        settled: list[tuple[Name, Literal["confirm", "abort"]]] | None = None
-
-        @model_validator(mode="after")
-        def _is_whole(self) -> Self:
-            Spec.model_validate_json(self.rules or "{}")
-            for site in filter(None, (self.site, self.target)):
-                owners = [PROJECT + self.project] + [HOST + site.host] * bool(
-                    site.host or self.expires
-                )
-                if not all(owner in site.charges for owner in owners):
-                    raise ValueError("its charges must name its project and its host")
-            return self
-
     saved: Literal["allocation"]
     instance_id: Name
-    allocation: Fields
+    allocation: Annotated[Allocation, AfterValidator(_is_whole)]
 
 
 class _Request(Record):

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from conductor.api import views
 from scheduler_worker.engine.state.allocation import HOST, POOL, PROJECT
 from scheduler_worker.ledger import history, instances, owners, requests
 
@@ -56,11 +57,18 @@ def contents(ledger):
         "hosts": hosts,
         "pools": pools,
         "quotas": quotas,
-        "instances": {vm["instance_id"]: vm for vm in instances.page(ledger, 0, ALL)[0]},
-        "pending": requests.list_pending(ledger, 0, ALL)[0],
+        "instances": {
+            n: views.instance(n, vm) for n, vm in instances.page(ledger, 0, ALL)[0].items()
+        },
+        "pending": [
+            views.pending(*each) for each in requests.list_pending(ledger, 0, ALL)[0].items()
+        ],
         "waiting_line": requests.waiting_line(ledger),
         "outcomes": {name: each.event for name, each in zip(request_ids, statuses, strict=True)},
-        "explanations": {n: history.explanations(ledger, n) for n in request_ids + instance_ids},
+        "explanations": {
+            n: list(map(views.explanation, history.about(ledger, n)))
+            for n in request_ids + instance_ids
+        },
         "events": events,
         "cursor": cursor,
     }
