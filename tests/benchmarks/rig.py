@@ -68,7 +68,7 @@ class Rig:
 
 class BenchCell(ProcessCell):
     def __init__(self, redis, **settings):
-        # The routine survey starts after a minute, and would fall into some runs and not others.
+        # The routine audit starts after a minute, and would fall into some runs and not others.
         super().__init__(redis.url, redis.folder, audit_every_s=0, **settings)
         self.redis, self.bus = redis, open_bus(self.settings)
         self.bus.backlog()

@@ -26,6 +26,7 @@ from scheduler_worker.bus.connect import MSGPACK, connect, request_queue
 from scheduler_worker.ledger import Ledger
 from scheduler_worker.runtime.settings import Settings
 from scheduler_worker.worker.loop import Worker
+from tests.support.commits import WORKING_TREE
 from tests.support.servers import free_port, wait_until
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
@@ -144,10 +145,16 @@ class ThreadCell(BaseCell):
 
 
 class ProcessCell(BaseCell):
-    def __init__(self, redis_url, folder, **settings):
+    def __init__(self, redis_url, folder, source=WORKING_TREE, **settings):
+        """`source` is the folder whose code its processes run."""
         super().__init__(redis_url, **settings)
+        self.source = source
         self.folder, self.conductors = Path(folder), []
         self.folder.mkdir(parents=True, exist_ok=True)
+
+    @property
+    def env(self):
+        return super().env | {"PYTHONPATH": str(self.source), "PYTHONSAFEPATH": "1"}
 
     def start(self, workers=1):
         self.add_conductor(self.port)
