@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from typing import Self
 
+from scheduler_worker.bus.errors import is_outage
 from scheduler_worker.bus.subscription import Subscription
 from scheduler_worker.contract import Event, parse_event
 from scheduler_worker.runtime.retry import retry_for
@@ -37,7 +38,7 @@ class Subscriber:
         self._subscription = Subscription(settings, queue, patterns)
         self._seen: OrderedDict[str, None] = OrderedDict()
         self._in_hand: str | None = None
-        self._retrying = retry_for(retry_s)
+        self._retrying = retry_for(retry_s, is_outage)
         self._retrying(self._subscription.declare)
 
     def __enter__(self) -> Self:

@@ -9,6 +9,7 @@ from conductor.service.admission import Admission
 from conductor.service.cell import Cell
 from conductor.service.gauges import CellGauges
 from conductor.service.sender import Sender
+from conductor.service.subscribers import SubscriberGauges
 from conductor.service.upkeep import Upkeep
 from conductor.service.waiting import WaitingLine
 from scheduler_worker.bus import BusUnavailableError
@@ -28,6 +29,8 @@ class Conductor:
         self.admission = Admission(self.cell, self._sender)
         self._upkeep = Upkeep(self.cell)
         self.cell.metrics.registry.register(CellGauges(self.cell, self._sender))
+        self._subscribers = SubscriberGauges(settings)
+        self.cell.metrics.registry.register(self._subscribers)
         self._stopping = Event()
         self._server_checked = False
 
@@ -46,8 +49,8 @@ class Conductor:
                 self.check_server()
             except UnfitServerError as error:
                 raise LedgerUnavailableError(str(error)) from None
-        if not self._sender.broker_is_up:
-            raise BusUnavailableError("The broker is unavailable")
+        if fault := self._sender.broker_fault:
+            raise BusUnavailableError(fault)
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -59,6 +62,7 @@ class Conductor:
         self._start(upkeep.publish_events, 0.2)
         self._start(upkeep.resend_requests, min(1, settings.resend_after_s))
         self._start(upkeep.trim_history, 1)
+        self._start(self._subscribers.refresh, 1)
         if every := settings.audit_every_s:
             self._start(upkeep.audit, every, delay=min(every, 60))
         try:

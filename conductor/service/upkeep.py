@@ -22,6 +22,7 @@ class Upkeep:
         # A connection for each task, as each has a thread.
         self._request_bus, self._event_bus = open_bus(cell.settings), open_bus(cell.settings)
         self._overtaken = 0
+        self._count_dropped = cell.metrics.count_dropped_events
         count = cell.metrics.counter
         self._resent = count("resent_requests", "Requests that seemed lost and were sent again")
         self._posted = count("outbox_events", "Events that a conductor published from the outbox")
@@ -47,7 +48,7 @@ class Upkeep:
             receipts, events = history.lease_unpublished(self._ledger, _AT_ONCE)
             if not receipts:
                 return
-            self._event_bus.publish_events(events)
+            self._count_dropped(self._event_bus.publish_events(events))
             history.mark_published(self._ledger, receipts)
             self._posted.inc(len(events))
 

@@ -56,6 +56,34 @@ groups:
           summary: An event has been unpublished for {{ $value | humanizeDuration }}
           runbook: docs/runbook.md#scheduleroutboxstuck
 
+  - name: scheduler-subscribers
+    rules:
+      # To Prometheus any fall is a reset, so a queue without one is not being read.
+      - alert: SchedulerSubscriberBehind
+        expr: |
+          max by (cell, queue) (
+            scheduler_subscriber_backlog > 1000
+            or scheduler_subscriber_backlog > 0 and resets(scheduler_subscriber_backlog[5m]) == 0
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Events unread in the queue {{ $labels.queue }}: {{ $value }}"
+          runbook: docs/runbook.md#schedulersubscriberbehind
+
+      # A queue's series begins with its first loss, which shows no increase.
+      - alert: SchedulerEventsDropped
+        expr: |
+          sum by (cell, queue) (
+              increase(scheduler_dropped_events_total[10m]) > 0
+            or
+              scheduler_dropped_events_total > 0 unless scheduler_dropped_events_total offset 10m
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ or $labels.queue "A subscriber''s queue" }} is full, and loses events'
+          runbook: docs/runbook.md#schedulereventsdropped
+
   - name: scheduler-processes
     rules:
       # Without a conductor most other alerts are blind.

@@ -1,7 +1,8 @@
 """The only code that knows kombu."""
 
 from scheduler_worker.bus.amqp_bus import AmqpBus
-from scheduler_worker.bus.base import Bus, BusUnavailableError, Delivery
+from scheduler_worker.bus.base import Bus, Delivery
+from scheduler_worker.bus.errors import BusUnavailableError
 from scheduler_worker.bus.redis_bus import RedisBus
 from scheduler_worker.runtime.addresses import parse_address
 from scheduler_worker.runtime.settings import Settings

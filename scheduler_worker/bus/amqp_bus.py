@@ -1,14 +1,14 @@
 """RabbitMQ: a quorum queue, publisher confirms and heartbeats."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from kombu import Queue
-
-from scheduler_worker.bus.base import DELIVERY_LIMIT, TAKE_BYTES, Bus, Delivery, Outgoing, sent_time
+from scheduler_worker.bus.base import TAKE_BYTES, Bus, Delivery, Outgoing, sent_time
+from scheduler_worker.bus.errors import BusBlockedError
+from scheduler_worker.bus.quorum import dead_queue, declare_request_queues
 
 _LONGEST_CORRELATION_ID = 255
 """In bytes; a request ID may have as many characters."""
@@ -17,36 +17,32 @@ _LONGEST_CORRELATION_ID = 255
 class AmqpBus(Bus):
     """Consumes on a second connection, so that a broker that blocks publishers still takes acks."""
 
+    _blocked = False
+    """Whether an alarm has made the broker stop reading the publisher's connection."""
+
+    def close(self) -> None:
+        if self._blocked and self._connections:
+            self._abandon(self._connections.pop(0))  # a goodbye would go unanswered
+        super().close()
+
     def _open(self) -> None:
         self._inbox: deque[tuple[int, Delivery]] = deque()
         self._consumer: Any = None
         self._last_taken = 0
         self._published = 0
         self._unconfirmed: set[int] = set()
-        self._refused = False
+        self._refused = 0
+        self._blocked = False
 
-        self._publisher = self._connect().channel()
-        self._exchange.declare(channel=self._publisher)
-        Queue(self._dead_queue, queue_arguments={"x-queue-type": "quorum"}).declare(
-            channel=self._publisher
-        )
-        arguments = {
-            "x-queue-type": "quorum",
-            "x-delivery-limit": DELIVERY_LIMIT,
-            "x-dead-letter-exchange": "",
-            "x-dead-letter-routing-key": self._dead_queue,
-            "x-dead-letter-strategy": "at-least-once",
-            "x-overflow": "reject-publish",
-        }
-        Queue(self._queue, queue_arguments=arguments).declare(channel=self._publisher)
-        self._publisher.confirm_select()
-        self._publisher.events["basic_ack"].add(self._on_confirm)
-        self._publisher.events["basic_nack"].add(self._on_refusal)
-        self._publisher.events["basic_return"].add(self._on_refusal)
-
-    @property
-    def _dead_queue(self) -> str:
-        return f"{self._queue}.dead"
+        self._publisher = channel = self._connect().channel()
+        self._exchange.declare(channel=channel)
+        declare_request_queues(channel, self._queue)
+        channel.confirm_select()
+        channel.events["basic_ack"].add(self._settle)
+        channel.events["basic_nack"].add(self._on_refusal)
+        channel.events["basic_return"].add(self._on_return)
+        channel.connection.on_blocked = self._on_blocked
+        channel.connection.on_unblocked = self._on_unblocked
 
     def _take(self, limit: int, timeout: float) -> list[Delivery]:
         if self._consumer is None:
@@ -68,8 +64,19 @@ class AmqpBus(Bus):
             self._consumer.basic_ack(self._last_taken, multiple=True)
             self._last_taken = 0
 
-    def _publish(self, exchange: str, messages: Sequence[Outgoing]) -> None:
-        channel = self._publisher
+    def _send_requests(self, messages: Sequence[Outgoing]) -> None:
+        if self._publish("", messages):
+            raise ConnectionError("it refused a message")
+
+    def _send_events(self, messages: Sequence[Outgoing]) -> Counter[str]:
+        # A refusal comes from a queue that is full. The other queues have the event, so sending it
+        # again would only give them copies. The broker does not say which queue it was.
+        return +Counter({"": self._publish(self._exchange.name, messages)})
+
+    def _publish(self, exchange: str, messages: Sequence[Outgoing]) -> int:
+        """Returns how many were refused."""
+        self._check_unblocked()
+        channel, self._refused = self._publisher, 0
         for each in messages:
             properties: dict[str, Any] = {"delivery_mode": 2}
             if each.correlation_id and len(each.correlation_id.encode()) <= _LONGEST_CORRELATION_ID:
@@ -77,17 +84,16 @@ class AmqpBus(Bus):
             message = channel.prepare_message(
                 each.body, None, each.content_type, each.content_encoding, each.headers, properties
             )
-            self._published += 1
-            self._unconfirmed.add(self._published)
             # A request must reach its queue; an event may well have no subscriber.
             channel.basic_publish(message, exchange, each.routing_key, mandatory=not exchange)
-        while self._unconfirmed and not self._refused:
+            self._published += 1
+            self._unconfirmed.add(self._published)
+        while self._unconfirmed:
             channel.connection.drain_events(timeout=self._settings.timeout_s)
-        if self._refused:
-            raise ConnectionError("it refused a message")
+        return self._refused
 
     def _backlog(self) -> int:
-        self._keep_alive()
+        self._check_unblocked()
         count: int = self._publisher.queue_declare(self._queue, passive=True).message_count
         return count
 
@@ -95,17 +101,22 @@ class AmqpBus(Bus):
         channel = self._connect().channel()
         channel.auto_decode = False  # or a sender could name any codec
         channel.basic_qos(0, prefetch, False)
-        for queue, dead in ((self._queue, False), (self._dead_queue, True)):
+        for queue, dead in ((self._queue, False), (dead_queue(self._queue), True)):
             channel.basic_consume(queue, callback=partial(self._on_message, dead))
         self._consumer = channel
 
     def _keep_alive(self) -> None:
         # The broker's heartbeats count only once they have been read.
-        with suppress(TimeoutError):
+        with suppress(TimeoutError, BusBlockedError):
             while True:
                 self._publisher.connection.drain_events(timeout=0)
         for connection in self._connections:
             connection.heartbeat_check()
+
+    def _check_unblocked(self) -> None:
+        self._keep_alive()
+        if self._blocked:
+            raise BusBlockedError
 
     def _on_message(self, dead: bool, message: Any) -> None:
         properties = message.properties
@@ -113,8 +124,22 @@ class AmqpBus(Bus):
         delivery = Delivery(bytes(message.body or b""), properties.get("content_type"), sent, dead)
         self._inbox.append((message.delivery_tag, delivery))
 
-    def _on_confirm(self, tag: int, multiple: bool) -> None:
-        self._unconfirmed -= {t for t in self._unconfirmed if t <= tag} if multiple else {tag}
+    def _settle(self, tag: int, multiple: bool) -> int:
+        settled = {t for t in self._unconfirmed if t <= tag} if multiple else {tag}
+        settled &= self._unconfirmed
+        self._unconfirmed -= settled
+        return len(settled)
 
-    def _on_refusal(self, *_: Any) -> None:
-        self._refused = True
+    def _on_refusal(self, tag: int, multiple: bool) -> None:
+        self._refused += self._settle(tag, multiple)
+
+    def _on_return(self, *_: Any) -> None:
+        self._refused += 1
+
+    def _on_blocked(self, _reason: str) -> None:
+        self._blocked = True
+        self._unconfirmed.clear()
+        raise BusBlockedError  # out of whichever call is waiting for an answer
+
+    def _on_unblocked(self) -> None:
+        self._blocked = False

@@ -3,19 +3,23 @@
 import json
 import socket
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import msgpack
-from amqp.exceptions import AMQPError
-from kombu.exceptions import KombuError
 from pydantic_core import from_json
-from redis import RedisError
 
 from scheduler_worker.bus.connect import JSON, MSGPACK, connect, event_exchange, request_queue
+from scheduler_worker.bus.errors import (
+    BROKER_ERRORS,
+    BusBlockedError,
+    BusMismatchError,
+    BusUnavailableError,
+    is_mismatch,
+)
 from scheduler_worker.runtime.addresses import parse_address
-from scheduler_worker.runtime.retry import UnavailableError
 from scheduler_worker.runtime.settings import Settings
 
 SENT_HEADER = "x-scheduler-sent-ms"
@@ -23,13 +27,8 @@ DELIVERY_LIMIT = 20
 """A lost connection counts against every message that it held, so this is high."""
 TAKE_BYTES = 48 << 10
 """A worker takes no more messages once it has this much, so that others get their share."""
-BROKER_ERRORS = (OSError, AMQPError, KombuError, RedisError)
 
 _REQUESTS_PER_MESSAGE = 64
-
-
-class BusUnavailableError(UnavailableError, ConnectionError):
-    """The broker cannot serve now. What was being published may or may not have arrived."""
 
 
 class Delivery(NamedTuple):
@@ -63,6 +62,8 @@ class Link(ABC):
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._address = parse_address(settings.broker)
+        self._on_amqp = self._address.kind == "amqp"
         self._exchange = event_exchange(settings.cell)
         self._connections: list[Any] = []
         self._failures = 0
@@ -83,16 +84,27 @@ class Link(ABC):
             if not self._connections:
                 self._open()
             yield
+        except BusBlockedError:
+            raise  # the connections are sound, and hold what was taken
         except BROKER_ERRORS as error:
             self._failures += 1
             while self._connections:
-                with suppress(*BROKER_ERRORS):
-                    # kombu makes this the whole process's default, and threads race to restore it.
-                    self._connections.pop().collect(socket.getdefaulttimeout())
-            address = parse_address(self._settings.broker)
+                self._abandon(self._connections.pop())
+            broker = f"The broker at {self._address!r}"
+            if is_mismatch(error):
+                raise BusMismatchError(
+                    f"{broker} has a queue or exchange that was made differently. "
+                    f"Delete it, or use another name: {error}"
+                ) from None
             raise BusUnavailableError(
-                f"The broker at {address!r} is unavailable: {error or type(error).__name__}"
+                f"{broker} is unavailable: {error or type(error).__name__}"
             ) from None
+
+    @staticmethod
+    def _abandon(connection: Any) -> None:
+        with suppress(*BROKER_ERRORS):
+            # kombu makes this the whole process's default, and threads race to restore it.
+            connection.collect(socket.getdefaulttimeout())
 
     @abstractmethod
     def _open(self) -> None:
@@ -125,19 +137,23 @@ class Bus(Link):
         ]
         if messages:
             with self._talking():
-                self._publish("", messages)
+                self._send_requests(messages)
 
-    def publish_events(self, events: Sequence[bytes]) -> None:
-        """Returns once the broker has them."""
+    def publish_events(self, events: Sequence[bytes]) -> Counter[str]:
+        """Returns once the broker has them, with how many events each full queue lost.
+
+        A queue that the broker does not name counts under "".
+        """
         as_json = self._settings.event_format == "json"
         messages = []
         for body in events:
             event = msgpack.unpackb(body)
             content = (json.dumps(event).encode(), JSON) if as_json else (body, MSGPACK)
             messages.append(Outgoing(event["type"], *content, event.get("request_id")))
-        if messages:
-            with self._talking():
-                self._publish(self._exchange.name, messages)
+        if not messages:
+            return Counter()
+        with self._talking():
+            return self._send_events(messages)
 
     def backlog(self) -> int:
         """How many messages wait in the request queue. It also keeps the connection alive."""
@@ -151,7 +167,10 @@ class Bus(Link):
     def _ack(self) -> None: ...
 
     @abstractmethod
-    def _publish(self, exchange: str, messages: Sequence[Outgoing]) -> None: ...
+    def _send_requests(self, messages: Sequence[Outgoing]) -> None: ...
+
+    @abstractmethod
+    def _send_events(self, messages: Sequence[Outgoing]) -> Counter[str]: ...
 
     @abstractmethod
     def _backlog(self) -> int: ...

@@ -4,15 +4,22 @@ Any kombu producer or consumer works with it.
 """
 
 from base64 import b64encode
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
 
 from pydantic_core import to_json
+from redis import ResponseError
 
 from scheduler_worker.bus.base import Bus, Delivery, Outgoing
+from scheduler_worker.bus.errors import is_mismatch
 from scheduler_worker.bus.leases import LeasedQueue
+from scheduler_worker.bus.topics import bindings
 from scheduler_worker.runtime.ids import new_id
+
+_SHORT_QUEUE = 32
+"""A queue with no more unread events than this is keeping up, and is not measured."""
+_SHARE_OF_MAXMEMORY = 0.1
 
 
 class RedisBus(Bus):
@@ -28,27 +35,57 @@ class RedisBus(Bus):
     def _ack(self) -> None:
         self._requests.ack()
 
-    def _publish(self, exchange: str, messages: Sequence[Outgoing]) -> None:
-        routes = self._routes(exchange, {each.routing_key for each in messages})
-        by_queue: defaultdict[str, list[bytes]] = defaultdict(list)
+    def _send_requests(self, messages: Sequence[Outgoing]) -> None:
+        [length] = self._push({self._queue: [_wrap("", each) for each in messages]})
+        if isinstance(length, ResponseError):
+            raise length
+
+    def _send_events(self, messages: Sequence[Outgoing]) -> Counter[str]:
+        exchange, keys = self._exchange.name, {each.routing_key for each in messages}
+        bound = bindings(self._channel, self._redis, exchange)
+        routes = {key: {each.queue for each in bound if each.matches(key)} for key in keys}
+        by_queue: dict[str, list[bytes]] = {}
         for each in messages:
             for queue in routes[each.routing_key]:
-                by_queue[queue].append(_wrap(exchange, each))
-        for queue, envelopes in by_queue.items():
-            self._redis.lpush(queue, *envelopes)
+                by_queue.setdefault(queue, []).append(_wrap(exchange, each))
+        dropped: Counter[str] = Counter()
+        for (queue, envelopes), length in zip(by_queue.items(), self._push(by_queue), strict=True):
+            if isinstance(length, ResponseError):
+                dropped[queue] = len(envelopes)
+            elif length - len(envelopes) > _SHORT_QUEUE:
+                dropped[queue] = self._drop_oldest(queue, length)
+        return +dropped
 
     def _backlog(self) -> int:
         return self._requests.backlog()
 
-    def _routes(self, exchange: str, routing_keys: set[str]) -> dict[str, Any]:
-        """The queues for each key, from one look at the bindings."""
-        if not exchange:
-            return {key: [key] for key in routing_keys}
-        channel = self._channel
-        bindings = self._redis.smembers(channel.keyprefix_queue % exchange)
-        table = [tuple(binding.decode().split(channel.sep)) for binding in bindings]
-        topic = channel.exchange_types["topic"]
-        return {key: topic.lookup(table, exchange, key, None) for key in routing_keys}
+    def _push(self, by_queue: dict[str, list[bytes]]) -> list[int | ResponseError]:
+        """Each queue's new length or, if its name is that of some other key, the error."""
+        with self._redis.pipeline(transaction=False) as pipeline:
+            for queue, envelopes in by_queue.items():
+                pipeline.lpush(queue, *envelopes)
+            replies: list[int | ResponseError] = pipeline.execute(raise_on_error=False)
+        for reply in replies:
+            if isinstance(reply, ResponseError) and not is_mismatch(reply):
+                raise reply
+        return replies
+
+    def _drop_oldest(self, queue: str, length: int) -> int:
+        """Cut a subscriber's queue down to its share of memory. Returns how many events went."""
+        size, most = self._redis.memory_usage(queue, samples=0) or 0, self._most_queue_bytes()
+        if size <= most:
+            return 0
+        kept = max(1, int(length * most / size))
+        with self._redis.pipeline() as transaction:
+            before, _ = transaction.llen(queue).ltrim(queue, 0, kept - 1).execute()
+        return max(0, int(before) - kept)
+
+    def _most_queue_bytes(self) -> float:
+        most = self._settings.max_subscriber_mb * 2**20
+        with suppress(ResponseError):  # INFO may be forbidden
+            if maxmemory := self._redis.info("memory").get("maxmemory"):
+                return min(most, _SHARE_OF_MAXMEMORY * int(maxmemory))
+        return most
 
 
 def _wrap(exchange: str, message: Outgoing) -> bytes:

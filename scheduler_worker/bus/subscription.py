@@ -10,16 +10,15 @@ from kombu import Consumer, Queue, binding
 from pydantic_core import from_json
 from redis import OutOfMemoryError
 
-from scheduler_worker.bus.base import BusUnavailableError, Delivery, Link
+from scheduler_worker.bus.base import Delivery, Link
 from scheduler_worker.bus.connect import JSON
+from scheduler_worker.bus.errors import BusUnavailableError
 from scheduler_worker.bus.leases import LeasedQueue
+from scheduler_worker.bus.quorum import declare_subscriber_queue
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.runtime.addresses import parse_address
 from scheduler_worker.runtime.settings import Settings
 
 _PREFETCH = 128
-_QUORUM = {"x-queue-type": "quorum", "x-delivery-limit": 2**31 - 1}
-"""Without a limit of our own, RabbitMQ 4 drops a message after 20 deliveries."""
 _LONGEST_WAIT_S = 0.5
 """Well within the socket's timeout and the heartbeat's."""
 
@@ -27,11 +26,8 @@ _LONGEST_WAIT_S = 0.5
 class Subscription(Link):
     def __init__(self, settings: Settings, queue: str, types: Sequence[str]) -> None:
         super().__init__(settings)
-        self._on_amqp = parse_address(settings.broker).kind == "amqp"
         self._queue = Queue(
-            queue,
-            bindings=[binding(self._exchange, routing_key=key) for key in types],
-            queue_arguments=_QUORUM if self._on_amqp else None,
+            queue, bindings=[binding(self._exchange, routing_key=key) for key in types]
         )
 
     def next(self, timeout: float) -> Json | None:
@@ -72,12 +68,16 @@ class Subscription(Link):
         )
 
     def _declare(self) -> None:
+        channel, name = self._channel, self._queue.name
+        if self._on_amqp:
+            declare_subscriber_queue(channel, name)
         try:
-            self._queue.declare(channel=self._channel)
+            self._exchange.declare(channel=channel)
+            for each in self._queue.bindings:
+                each.bind(self._queue, channel=channel)
         except OutOfMemoryError:
             # This very queue may be what fills Redis, so a reader must still get at it.
-            name = self._queue.name
-            if not self._channel.client.exists(name, f"{name}.leases"):
+            if not channel.client.exists(name, f"{name}.leases"):
                 raise
 
 

@@ -1,4 +1,6 @@
-"""Prometheus metrics. Every label has a fixed set of values, and every series starts at zero."""
+"""Prometheus metrics. A label with a fixed set of values has each from the start, at zero."""
+
+from collections.abc import Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 
@@ -17,6 +19,10 @@ class OutcomeMetrics:
         reasons = self.counter("placement_failures", "Final failures", "reason")
         self._selected, self._failed = results.labels("selected"), results.labels("failed")
         self._reasons = {reason.value: reasons.labels(reason.value) for reason in Reason}
+        self._dropped_events = self.counter(
+            "dropped_events", "Events that a subscriber's full queue lost", "queue"
+        )
+        self._dropped_events.labels("")
 
     def count(self, reason: str | None, times: int = 1) -> None:
         """Count failures for a reason or, without one, selections."""
@@ -25,6 +31,10 @@ class OutcomeMetrics:
         else:
             self._failed.inc(times)
             self._reasons[reason].inc(times)
+
+    def count_dropped_events(self, by_queue: Mapping[str, int]) -> None:
+        for queue, count in by_queue.items():
+            self._dropped_events.labels(queue).inc(count)
 
     def counter(self, name: str, help_text: str, *labels: str) -> Counter:
         return Counter(f"scheduler_{name}", help_text, labels, registry=self.registry)

@@ -29,7 +29,11 @@ def retry_for(seconds: float, may_pass: Callable[[BaseException], bool] = _is_ou
     return _BACKOFF.copy(retry=retry_if_exception(may_pass), stop=stop_after_delay(seconds))
 
 
-def retry_until(stopping: Event, attempts: int | None = None) -> Retrying:
+def retry_until(
+    stopping: Event,
+    attempts: int | None = None,
+    may_pass: Callable[[BaseException], bool] = _is_outage,
+) -> Retrying:
     """For a server process: it retries until it stops or runs out of attempts, and logs why."""
     # Imported here because the client shares this module, and keeps no log.
     from scheduler_worker.runtime.logs import log
@@ -42,7 +46,7 @@ def retry_until(stopping: Event, attempts: int | None = None) -> Retrying:
 
     stop = stop_when_event_set(stopping)
     return _BACKOFF.copy(
-        retry=retry_if_exception(_is_outage),
+        retry=retry_if_exception(may_pass),
         stop=stop | stop_after_attempt(attempts) if attempts else stop,
         sleep=lambda seconds: stopping.wait(seconds),
         before_sleep=note,

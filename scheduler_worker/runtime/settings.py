@@ -124,6 +124,9 @@ class Settings(BaseSettings):
     max_events: Count = 1_000_000
     audit_every_s: NotNegative = 600
 
+    max_subscriber_mb: Positive = 64
+    subscriber_queues: list[Name] = Field(default_factory=list)
+
     event_format: Literal["msgpack", "json"] = "msgpack"
     narrow_share: float = Field(0.1, ge=0, le=1)
     log_level: Literal["debug", "info", "warning", "error"] = "info"

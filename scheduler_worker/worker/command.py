@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from scheduler_worker.bus.errors import BusMismatchError
 from scheduler_worker.ledger.server import UnfitServerError
 from scheduler_worker.runtime.logs import configure_logs
 from scheduler_worker.runtime.options import BrokerUrl, Cell, Config, RedisUrl
@@ -47,7 +48,7 @@ def work(
             raise _fail(f"Cannot listen on {metrics_host}:{metrics_port}: {error}", 1) from None
     try:
         worker.run()
-    except UnfitServerError as error:
+    except (UnfitServerError, BusMismatchError) as error:
         raise _fail(str(error), 1) from None
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from threading import Event
 
 from scheduler_worker.bus import BusUnavailableError, open_bus
+from scheduler_worker.bus.errors import BusBlockedError, BusMismatchError, is_outage
 from scheduler_worker.ledger import Ledger, LedgerUnavailableError, history, presence
 from scheduler_worker.ledger.server import check_ready, check_server
 from scheduler_worker.runtime.ids import new_id
@@ -33,7 +34,8 @@ class Worker:
         self._ledger, self._bus = Ledger(settings), open_bus(settings)
         self._cycle = Cycle(self._ledger, self.metrics)
         self._retry = retry_until(self.stopping)
-        self._retry_briefly = retry_until(self.stopping, _PUBLISH_ATTEMPTS)
+        self._retry_bus = retry_until(self.stopping, may_pass=is_outage)
+        self._retry_briefly = retry_until(self.stopping, _PUBLISH_ATTEMPTS, is_outage)
         self._next_roll_call = 0.0
         self._worked_at = -_READY_S
 
@@ -46,6 +48,8 @@ class Worker:
             self._start()
             while not self.stopping.is_set():
                 self._turn()
+        except BusMismatchError:
+            raise
         except UnavailableError as error:
             log.warning("stopping early; the broker keeps what was taken", cause=str(error))
         finally:
@@ -58,7 +62,7 @@ class Worker:
         for warning in self._retry(check_server, self._ledger):
             log.warning(warning)
         fleet = self._retry(self._cycle.mirror.look).fleet
-        self._retry(self._bus.backlog)
+        self._retry_bus(self._bus.backlog)
         # The collector would otherwise walk the whole fleet again and again.
         gc.freeze()
         gc.set_threshold(50_000)
@@ -68,7 +72,7 @@ class Worker:
         if time.monotonic() >= self._next_roll_call:
             self._retry(self._answer_roll_call)
         size = self._settings.batch_size
-        deliveries = self._retry(self._bus.take, size, _IDLE_S)
+        deliveries = self._retry_bus(self._bus.take, size, _IDLE_S)
         if not deliveries:
             self._cycle.stripes.went_idle()
             self._retry(self._cycle.mirror.look)
@@ -87,24 +91,33 @@ class Worker:
         self._next_roll_call = time.monotonic() + _ROLL_CALL_S
 
     def _batch(self, jobs: list[Job]) -> None:
-        progress = Progress(jobs)
         self.metrics.batch_size.observe(len(jobs))
         taken = time.time()
         for job in jobs:
             if job.sent:
                 self.metrics.queue_wait.observe(max(0, taken - job.sent / 1000))
+        while jobs := self._decide(jobs):
+            # If the queue takes nothing back, this worker tries them again itself.
+            with suppress(BusBlockedError):
+                self._requeue(jobs)
+                return
+
+    def _decide(self, jobs: list[Job]) -> list[Job]:
+        """Returns those that lost every round."""
+        progress = Progress(jobs)
         self._retry(self._cycle.run, progress)
         try:
-            self._retry_briefly(self._bus.publish_events, progress.events)
+            dropped = self._retry_briefly(self._bus.publish_events, progress.events)
+            self.metrics.count_dropped_events(dropped)
             history.mark_published(self._ledger, progress.receipts)
         except UnavailableError as error:
             log.warning("events stay in the outbox for a conductor to publish", cause=str(error))
-        self._requeue(progress.jobs)
+        return progress.jobs
 
     def _requeue(self, jobs: list[Job]) -> None:
         by_time: defaultdict[int | None, list[str]] = defaultdict(list)
         for job in jobs:
             by_time[job.sent].append(job.body)
         for sent, bodies in by_time.items():
-            self._retry(self._bus.publish_requests, bodies, sent)
+            self._retry_bus(self._bus.publish_requests, bodies, sent)
             self.metrics.requeued.inc(len(bodies))

@@ -30,7 +30,7 @@ def listening(cell):
         def has_enough():
             for event in source.events(idle_s=0.1):
                 heard.append(event.model_dump(mode="json", exclude_unset=True))
-            return len(heard) >= count
+            return len({each["event_id"] for each in heard}) >= count
 
         wait_until(has_enough, what=f"{count} events")
         return heard

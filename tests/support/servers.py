@@ -1,4 +1,7 @@
-"""Real Redis and RabbitMQ servers, on free loopback ports, that die with the test run."""
+"""Real Redis and RabbitMQ servers, on free loopback ports, that die with the test run.
+
+The programs are the first on PATH, so put another build's folder first to test on that.
+"""
 
 import os
 import random
@@ -6,6 +9,7 @@ import shutil
 import socket
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import redis
@@ -103,6 +107,7 @@ class RabbitServer(Server):
         self.folder, self.port = Path(folder), free_port()
         self.folder.mkdir(parents=True, exist_ok=True)
         self.url = f"amqp://guest:guest@127.0.0.1:{self.port}/"
+        self.node = f"test{self.port}@localhost"
         self._epmd_port, self._dist_port = free_port(), free_port()
         listener = f"listeners.tcp.1 = 127.0.0.1:{self.port}\n"
         (self.folder / "rabbitmq.conf").write_text(listener + config)
@@ -111,14 +116,14 @@ class RabbitServer(Server):
 
     def start(self):
         folder = self.folder
-        env = {
+        self._env = env = {
             "PATH": os.environ["PATH"],
             "HOME": str(folder),
             "LANG": "C.UTF-8",
             "ERL_EPMD_ADDRESS": "127.0.0.1",
             "ERL_EPMD_PORT": str(self._epmd_port),
             "RABBITMQ_DIST_PORT": str(self._dist_port),
-            "RABBITMQ_NODENAME": f"test{self.port}@localhost",
+            "RABBITMQ_NODENAME": self.node,
             "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
             "RABBITMQ_CONF_ENV_FILE": str(folder / "env.conf"),
             "RABBITMQ_ENABLED_PLUGINS_FILE": str(folder / "plugins"),
@@ -142,18 +147,32 @@ class RabbitServer(Server):
         super().kill()
         self._epmd.stop()
 
+    def call(self, module, function, arguments):
+        """What an Erlang function gives on this node, as text. rabbitmqctl is ten times slower."""
+        call = f"rpc:call('{self.node}', {module}, {function}, [{arguments}], 20000)"
+        command = ["erl", "-noshell", "-sname", f"ask{free_port()}@localhost", "-hidden"]
+        command += ["-start_epmd", "false", "-dist_listen", "false", "+sbwt", "none"]
+        command += ["-eval", f'io:format("~p", [{call}]), halt().']
+        done = subprocess.run(command, env=self._env, capture_output=True, text=True, timeout=60)
+        assert done.returncode == 0 and "badrpc" not in done.stdout, done
+        return done.stdout
+
+    @contextmanager
+    def memory_alarm(self):
+        alarm = f"{{resource_limit, memory, '{self.node}'}}"
+        self.call("rabbit_alarm", "set_alarm", f"{{{alarm}, []}}")
+        try:
+            yield
+        finally:
+            self.call("rabbit_alarm", "clear_alarm", alarm)
+
     def _answers(self):
         with Connection(self.url) as connection:
             return connection.ensure_connection(max_retries=0)
 
 
 def _rabbitmq_server():
-    if shutil.which("dpkg"):
-        # The one on Debian's PATH is a wrapper that switches user.
-        listing = subprocess.run(["dpkg", "-L", "rabbitmq-server"], capture_output=True, text=True)
-        for path in listing.stdout.splitlines():
-            if path.endswith("lib/rabbitmq/bin/rabbitmq-server"):
-                return path
+    """The first on PATH. Debian's is a wrapper that switches user, with the server beside it."""
     found = shutil.which("rabbitmq-server")
     assert found, "RabbitMQ is not installed; `make test` installs it"
-    return found
+    return str(Path(found).resolve().with_name("rabbitmq-server"))
