@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import ParseError
+from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException, ElementTree
 
@@ -143,13 +143,18 @@ def _is_envelope(document: Any) -> bool:
     return bool(keys) and keys <= _LISTS | _WRAPPERS
 
 
-def _elements(path: Path, text: str) -> Iterator[Entry]:
+def parse_xml(text: str | bytes) -> Element:
     try:
-        root = ElementTree.fromstring(text)
+        root: Element = ElementTree.fromstring(text)
     except ParseError as error:
         raise ValueError(f"is not XML: {error}") from None
     except DefusedXmlException:
         raise ValueError("declares XML entities, which no export has") from None
+    return root
+
+
+def _elements(path: Path, text: str) -> Iterator[Entry]:
+    root = parse_xml(text)
     for number, element in enumerate(root if root.tag.endswith("_POOL") else [root], 1):
         label = (element.findtext("ID") or "").strip() or f"#{number}"
         yield Entry(f"{path}, {element.tag} {label}", element, element.tag)

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from conductor.clouds.opennebula.elements import number, required, text
+from conductor.clouds.opennebula.elements import ids, number, required, text
 from conductor.clouds.units import KIB, round_down, round_up
 from conductor.files.report import Warn
 from scheduler_worker.contract import Pool
@@ -59,14 +59,13 @@ def system_datastore(element: Element, warn: Warn) -> Datastore | None:
         warn("is disabled, so it is left out")
         return None
     name = required(element, "NAME")
-    listed = element.findall("CLUSTERS/ID") or element.findall("CLUSTER_ID")
-    clusters = {text(cluster, ".") for cluster in listed}
+    clusters = ids(element, "CLUSTERS/ID") or ids(element, "CLUSTER_ID")
     is_local = text(element, "TEMPLATE/SHARED").upper() == "NO"
-    shared = None if is_local else _shared_space(name, element, warn)
-    return Datastore(required(element, "ID"), name, clusters, shared)
+    shared = None if is_local else shared_space(name, element, warn)
+    return Datastore(required(element, "ID"), name, set(clusters), shared)
 
 
-def _shared_space(name: str, element: Element, warn: Warn) -> Space:
+def shared_space(name: str, element: Element, warn: Warn) -> Space:
     total, free = number(element, "TOTAL_MB"), number(element, "FREE_MB")
     if not total:
         warn("has not been monitored (TOTAL_MB is 0), so it has no room")
@@ -78,10 +77,7 @@ def _shared_space(name: str, element: Element, warn: Warn) -> Space:
 def storage(host: Element, datastores: list[Datastore] | None, warn: Warn) -> Storage:
     """`datastores` is None if none were exported, which leaves only the host's own word."""
     name = required(host, "NAME")
-    reported = {
-        required(entry, "ID"): (number(entry, "TOTAL_MB"), number(entry, "FREE_MB"))
-        for entry in host.iterfind("HOST_SHARE/DATASTORES/DS")
-    }
+    reported = ids(host, "HOST_SHARE/DATASTORES/DS/ID")
     if datastores is None:
         if not reported:
             return _without_datastores(host, warn)
@@ -93,14 +89,21 @@ def storage(host: Element, datastores: list[Datastore] | None, warn: Warn) -> St
         warn("has no system datastore in its cluster, so it has no room for a disk")
         return Storage({"disk_gb": 0})
     spaces = {
-        store.id: store.shared
-        or Space(f"{store.name}@{name}", *reported.get(store.id) or _whole_disk(host))
+        store.id: store.shared or Space(f"{store.name}@{name}", *local_disk(host, store.id))
         for store in usable
     }
     if len(usable) == 1 and not usable[0].shared:
         [own] = spaces.values()
         return Storage(own.inventory, own.usage)
     return Storage(pools=spaces)
+
+
+def local_disk(host: Element, datastore: str) -> tuple[Decimal, Decimal]:
+    """The total and the free MB that a host has for a datastore that is not shared."""
+    for entry in host.iterfind("HOST_SHARE/DATASTORES/DS"):
+        if required(entry, "ID") == datastore:
+            return number(entry, "TOTAL_MB"), number(entry, "FREE_MB")
+    return _whole_disk(host)
 
 
 def _whole_disk(host: Element) -> tuple[Decimal, Decimal]:

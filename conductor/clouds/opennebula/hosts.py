@@ -5,12 +5,14 @@ from decimal import Decimal
 from xml.etree.ElementTree import Element
 
 from conductor.clouds.opennebula.datastores import Storage
-from conductor.clouds.opennebula.elements import number, required, text
+from conductor.clouds.opennebula.elements import ids, leaves, number, required
 from conductor.clouds.opennebula.expressions import CURRENT_VMS, SEARCH_PATH
 from conductor.clouds.units import KIB, round_down, round_up
 from conductor.files.report import Warn
 from scheduler_worker.contract import Host, limits
 from scheduler_worker.contract.fields import Json
+
+MEASURED = ("FREE_CPU", "USED_CPU", "FREE_MEMORY", "USED_MEMORY")
 
 _PER_CPU = 100
 _MONITORED = ("1", "2")
@@ -54,10 +56,7 @@ def _attributes(element: Element, cluster: Element | None, warn: Warn) -> Json:
     sections = [element, *map(element.find, SEARCH_PATH)]
     if cluster is not None:
         sections.append(cluster.find("TEMPLATE"))
-    found: dict[str, list[str]] = {}
-    for section in sections:
-        if section is not None:
-            found = _leaves(section) | found
+    found = _estimates(element) | leaves(*sections)
 
     attributes: Json = {}
     for name, values in sorted(found.items()):
@@ -72,14 +71,16 @@ def _attributes(element: Element, cluster: Element | None, warn: Warn) -> Json:
             if _NUMBER_WITH_SUFFIX.fullmatch(values[0]):
                 warn(f"{name} has letters after its number, so < and > fail on it")
             attributes[name] = values[0]
-    attributes[CURRENT_VMS] = [text(vm, ".") for vm in element.iterfind("VMS/ID")]
+    attributes[CURRENT_VMS] = ids(element, "VMS/ID")
     return attributes
 
 
-def _leaves(section: Element) -> dict[str, list[str]]:
-    leaves: dict[str, list[str]] = {}
-    for child in section:
-        # Outside a template, an empty element is a list with nothing in it.
-        if len(child) == 0 and (text(child, ".") or section.tag == "TEMPLATE"):
-            leaves.setdefault(child.tag, []).append(text(child, "."))
-    return leaves
+def _estimates(element: Element) -> dict[str, list[str]]:
+    """The load if every VM used all that it has, for a host that comes without its monitoring."""
+    found: dict[str, list[str]] = {}
+    for name, share in (("CPU", "CPU"), ("MEMORY", "MEM")):
+        total = number(element, f"HOST_SHARE/TOTAL_{share}", 0)
+        total = total or number(element, f"HOST_SHARE/MAX_{share}")
+        used = min(number(element, f"HOST_SHARE/{share}_USAGE"), total)
+        found |= {f"USED_{name}": [str(used)], f"FREE_{name}": [str(total - used)]}
+    return found

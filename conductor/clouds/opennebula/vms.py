@@ -1,12 +1,13 @@
 """A VM element as a request, or as an instance that already runs."""
 
 from collections.abc import Mapping
-from decimal import Decimal
 from xml.etree.ElementTree import Element
 
 from conductor.clouds.opennebula import expressions
 from conductor.clouds.opennebula.datastores import Storage
+from conductor.clouds.opennebula.disks import disks
 from conductor.clouds.opennebula.elements import number, required, text
+from conductor.clouds.opennebula.hosts import MEASURED
 from conductor.clouds.rules import flatten
 from conductor.clouds.units import KIB, round_up
 from conductor.files.report import Warn, field
@@ -14,7 +15,7 @@ from scheduler_worker.contract import Adoption, Constraint, Request
 from scheduler_worker.contract.fields import Json
 
 # ACTIVE, SUSPENDED and POWEROFF: the states in which a VM is charged to its host.
-_ON_A_HOST = ("3", "5", "8")
+ON_A_HOST = ("3", "5", "8")
 _RANKS = {"RUNNING_VMS": "pack", "-RUNNING_VMS": "spread", "FREE_CPU": "spread"}
 _REQUIREMENTS = (
     "TEMPLATE/AUTOMATIC_REQUIREMENTS",
@@ -36,7 +37,7 @@ _NOT_HONOURED = {
 def request(vm: Element, linked_clone_gb: float | None, warn: Warn) -> Request:
     if vm.tag != "VM":
         raise ValueError("is not a VM; a request takes the output of `onevm show -x`")
-    if text(vm, "STATE") in _ON_A_HOST:
+    if text(vm, "STATE") in ON_A_HOST:
         warn("is already on a host in OpenNebula")
     spec = _spec(vm, linked_clone_gb, warn)
     return Request(instance_ids=[_instance_id(vm)], constraints=_constraints(vm, warn), **spec)
@@ -45,13 +46,12 @@ def request(vm: Element, linked_clone_gb: float | None, warn: Warn) -> Request:
 def adoption(
     vm: Element, hosts: Mapping[str, Storage], linked_clone_gb: float | None, warn: Warn
 ) -> Adoption | None:
-    if required(vm, "STATE") not in _ON_A_HOST:
+    if required(vm, "STATE") not in ON_A_HOST:
         warn("is on no host, so it is left out; `conductor place --file` takes a pending VM")
         return None
-    history = vm.findall("HISTORY_RECORDS/HISTORY")
-    if not history:
+    latest = latest_history(vm)
+    if latest is None:
         raise ValueError("HISTORY_RECORDS: is required, since it names the VM's host")
-    latest = max(history, key=lambda record: number(record, "SEQ", 0))
     host = required(latest, "HOSTNAME")
     if host not in hosts:
         raise ValueError(
@@ -74,6 +74,18 @@ def adoption(
     return Adoption(instance_id=_instance_id(vm), host=host, **spec)
 
 
+def latest_history(vm: Element) -> Element | None:
+    history = vm.iterfind("HISTORY_RECORDS/HISTORY")
+    return max(history, key=lambda record: number(record, "SEQ", 0), default=None)
+
+
+def compute(vm: Element) -> Json:
+    return {
+        "vcpu": int(number(vm, "TEMPLATE/CPU") * 100) / 100,
+        "memory_mb": round_up(number(vm, "TEMPLATE/MEMORY")),
+    }
+
+
 def _instance_id(vm: Element) -> str:
     # Names need not be unique. This is what OpenNebula calls the VM on its hypervisor.
     return f"one-{required(vm, 'ID')}"
@@ -88,12 +100,12 @@ def _spec(vm: Element, linked_clone_gb: float | None, warn: Warn) -> Json:
     if "TM_MAD" in text(vm, "TEMPLATE/AUTOMATIC_DS_REQUIREMENTS"):
         warn("TM_MAD in TEMPLATE/AUTOMATIC_DS_REQUIREMENTS (choosing a datastore) is not honoured")
 
-    resources = {
-        "vcpu": int(number(vm, "TEMPLATE/CPU") * 100) / 100,
-        "memory_mb": round_up(number(vm, "TEMPLATE/MEMORY")),
-    }
-    if disk_mb := _system_disk_mb(vm, linked_clone_gb, warn):
-        resources["disk_gb"] = round_up(disk_mb, KIB)
+    resources = compute(vm)
+    room = disks(vm, linked_clone_gb, warn)
+    if room.system_mb:
+        resources["disk_gb"] = round_up(room.system_mb, KIB)
+    if room.image_mb:
+        warn("a DISK with the target SELF takes room in an image datastore: not counted")
     return {
         "project": text(vm, "GNAME") or "default",
         "resources": resources,
@@ -101,34 +113,19 @@ def _spec(vm: Element, linked_clone_gb: float | None, warn: Warn) -> Json:
     }
 
 
-def _system_disk_mb(vm: Element, linked_clone_gb: float | None, warn: Warn) -> Decimal:
-    total = Decimal(0)
-    for snapshot in vm.iterfind("TEMPLATE/SNAPSHOT"):
-        total += number(snapshot, "SYSTEM_DISK_SIZE", 0)
-    for disk in vm.iterfind("TEMPLATE/DISK"):
-        cloned = text(disk, "CLONE").upper() == "YES"
-        target = text(disk, "CLONE_TARGET" if cloned else "LN_TARGET").upper()
-        volatile = text(disk, "TYPE").lower() in ("swap", "fs")
-        if volatile or target == "SYSTEM":
-            with field("TEMPLATE/DISK"):
-                size = number(disk, "SIZE")
-                if cloned and not volatile and linked_clone_gb is not None:
-                    size = min(size, Decimal(str(linked_clone_gb)) * KIB)
-                total += size + number(disk, "DISK_SNAPSHOT_TOTAL_SIZE", 0)
-        elif target == "SELF":
-            warn("a DISK with the target SELF takes room in an image datastore: not counted")
-        elif not target:
-            warn("a DISK has no CLONE_TARGET or LN_TARGET, so it is not counted; use --extended")
-    return total
-
-
 def _constraints(vm: Element, warn: Warn) -> list[Constraint]:
     rules = []
     for path in _REQUIREMENTS:
         with field(path):
             rules += expressions.requirements(text(vm, path))
-    if any(test.attribute == expressions.CURRENT_VMS for rule in rules for test in rule.tests()):
+    tested = {test.attribute for rule in rules for test in rule.tests()}
+    if expressions.CURRENT_VMS in tested:
         warn("CURRENT_VMS sees the VMs of the last import only; a group follows later placements")
+    for name in sorted(tested.intersection(MEASURED), key=str):
+        warn(
+            f"{name} is as of the last import; for a host that came from `onehost list`, and not"
+            " from `onehost show`, it is estimated from what is allocated"
+        )
     return flatten(rules)
 
 
