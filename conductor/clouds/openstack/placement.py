@@ -1,8 +1,9 @@
 """Reads a live Placement service. The only importer that uses the network."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 from pydantic import Field
@@ -12,8 +13,10 @@ from conductor.files.report import BadInput, explain
 from scheduler_worker.contract.errors import printable
 from scheduler_worker.contract.fields import Json
 
+PARALLEL_CALLS = 8
+
 _MICROVERSION = (1, 39)
-_PARALLEL_CALLS = 8
+_PARTS = ("inventories", "traits", "aggregates", "allocations")
 _TIMEOUT_S = 30
 
 
@@ -33,6 +36,7 @@ class Allocation(Foreign):
 class Provider(Foreign):
     uuid: str
     name: str
+    generation: int = 0
     root_provider_uuid: str | None = None
     inventories: dict[str, Stock] = Field(default_factory=dict)
     traits: list[str] = Field(default_factory=list)
@@ -95,17 +99,23 @@ def _getter(service: Any) -> Callable[[str], Any]:
     return lambda path: service.get(path, microversion=version, raise_exc=True).json()
 
 
-def _snapshot(get: Callable[[str], Any]) -> Snapshot:
-    def describe(listed: Provider) -> Provider:
-        record = listed.model_dump()
-        for part in ("inventories", "traits", "aggregates", "allocations"):
-            record |= get(f"/resource_providers/{listed.uuid}/{part}")
-        return Provider.model_validate(record)
+def listing(get: Callable[[str], Any]) -> list[Provider]:
+    """Every provider, in name order, with none of its parts."""
+    found = _Listing.model_validate(get("/resource_providers")).resource_providers
+    return sorted(found, key=lambda each: each.name)
 
-    listing = _Listing.model_validate(get("/resource_providers")).resource_providers
+
+def describe(get: Callable[[str], Any], known: Provider, parts: Iterable[str] = _PARTS) -> Provider:
+    record = known.model_dump()
+    for part in parts:
+        record |= get(f"/resource_providers/{known.uuid}/{part}")
+    return Provider.model_validate(record)
+
+
+def _snapshot(get: Callable[[str], Any]) -> Snapshot:
     # Placement has no bulk read: each provider takes four calls, and each consumer one.
-    with ThreadPoolExecutor(_PARALLEL_CALLS) as threads:
-        providers = list(threads.map(describe, sorted(listing, key=lambda each: each.name)))
+    with ThreadPoolExecutor(PARALLEL_CALLS) as threads:
+        providers = list(threads.map(partial(describe, get), listing(get)))
         uuids = sorted({uuid for provider in providers for uuid in provider.allocations})
         consumers = map(
             Consumer.model_validate, threads.map(get, map("/allocations/{}".format, uuids))
