@@ -12,7 +12,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from conductor import console
-from conductor.api import fleet, instances, maintenance, monitoring, placements, questions
+from conductor.api import changes, fleet, instances, maintenance, monitoring, placements, questions
 from conductor.api.gate import Gate, is_open
 from conductor.api.problems import PROBLEM, Problem, handle_errors
 from conductor.service.conductor import Conductor
@@ -41,7 +41,16 @@ def create_app(conductor: Conductor) -> FastAPI:
         redirect_slashes=False,
         separate_input_output_schemas=False,
     )
-    for area in (placements, instances, fleet, questions, maintenance, monitoring, console):
+    for area in (
+        placements,
+        instances,
+        fleet,
+        changes,
+        questions,
+        maintenance,
+        monitoring,
+        console,
+    ):
         app.include_router(area.routes(conductor))
     handle_errors(app)
     app.add_middleware(Gate, tokens=conductor.cell.settings.tokens)

@@ -5,13 +5,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
-from conductor.api.gate import OPERATORS, READERS, SERVICES, allow
+from conductor.api.gate import OPERATORS, READERS, SERVICES, By, allow
 from conductor.api.problems import answer
 from conductor.api.reading import StrictRoute
 from conductor.api.shapes import HostBody, Limit, Page, PathName, PoolBody, returns
+from conductor.service import hosts
 from conductor.service.coalescer import Coalescer
 from conductor.service.conductor import Conductor
-from scheduler_worker.contract.fields import Name
+from scheduler_worker.contract.fields import Json, Name, Text
 from scheduler_worker.contract.hosts import (
     Cordon,
     Heartbeat,
@@ -23,9 +24,11 @@ from scheduler_worker.contract.hosts import (
 from scheduler_worker.engine.rules.demand import InvalidRequestError
 from scheduler_worker.engine.state.allocation import HOST, POOL, PROJECT
 from scheduler_worker.ledger import NotFoundError, owners
+from scheduler_worker.ledger.definitions import Definition, spoken
 from scheduler_worker.runtime.logs import log
 
 After = Annotated[Name | None, Query()]
+Where = Annotated[str | None, Query(description="A list of constraints as JSON: all must hold")]
 _OWN_AGENT = allow("agent")
 _READERS_AND_OWN_AGENT = allow("viewer", "service", "agent")
 
@@ -39,17 +42,17 @@ def routes(conductor: Conductor) -> APIRouter:
         items, last = owners.page(ledger, kind, after, limit)
         return answer({"items": items, "next": last})
 
-    def define(owner: str, record: owners.Definition) -> Response:
-        owners.define(ledger, {owner: record})
+    def define(owner: str, record: Definition, by: str) -> Response:
+        owners.define(ledger, {owner: record}, by)
         return answer(owners.read(ledger, owner))
 
-    def remove(owner: str) -> Response:
-        owners.remove(ledger, owner)
+    def remove(owner: str, by: str) -> Response:
+        owners.remove(ledger, owner, by)
         return Response(status_code=204)
 
     async def beat(owner: str, heartbeat: Heartbeat | None) -> Response:
         if not await report((owner, heartbeat or Heartbeat())):
-            raise NotFoundError(f"There is no {owners.spoken(owner)}")
+            raise NotFoundError(f"There is no {spoken(owner)}")
         return Response(status_code=204)
 
     @router.post("/hosts/{name}/heartbeat", dependencies=_OWN_AGENT, status_code=204)
@@ -57,34 +60,52 @@ def routes(conductor: Conductor) -> APIRouter:
         return await beat(HOST + name, heartbeat)
 
     @router.get("/hosts", dependencies=READERS, responses=returns(Page[HostStatus]))
-    def list_hosts(after: After = None, limit: Limit = 1000) -> Response:
-        return listing(HOST, after, limit)
+    def list_hosts(after: After = None, limit: Limit = 1000, where: Where = None) -> Response:
+        if where is None:
+            return listing(HOST, after, limit)
+        selected = hosts.select(conductor.cell, hosts.parse_where(where))
+        names = [name for name in selected if name > (after or "")]
+        items = owners.read_all(ledger, [HOST + name for name in names[:limit]])
+        return answer({"items": items, "next": names[limit - 1] if names[limit:] else None})
 
     @router.get("/hosts/{name}", dependencies=_READERS_AND_OWN_AGENT, responses=returns(HostStatus))
     def get_host(name: PathName) -> Response:
         return answer(owners.read(ledger, HOST + name))
 
     @router.put("/hosts/{name}", dependencies=_OWN_AGENT, responses=returns(HostStatus))
-    def put_host(name: PathName, host: HostBody) -> Response:
-        """Define a host. Its usage and its cordon stay as they are."""
+    def put_host(name: PathName, host: HostBody, by: By) -> Response:
+        """Define a host. Its usage, its cordon and its overrides stay as they are."""
         _check_name(name, host.name)
         _check_name(name, host.attributes.get("host"), "attributes.host")
-        return define(HOST + name, host.model_copy(update={"name": name}))
+        return define(HOST + name, host.model_copy(update={"name": name}), by)
+
+    @router.patch("/hosts/{name}", dependencies=OPERATORS, responses=returns(HostStatus))
+    def patch_host(name: PathName, patch: Json, by: By) -> Response:
+        """Apply a JSON Merge Patch. What it sets outlives a `PUT` and an import."""
+        _check_name(name, patch.pop("name", None))
+        hosts.patch(ledger, name, patch, by)
+        return get_host(name)
+
+    @router.delete("/hosts/{name}/overrides", dependencies=OPERATORS, responses=returns(HostStatus))
+    def revert_host(name: PathName, by: By, field: Text | None = None) -> Response:
+        """Hand one field, or all, back to the host's agent or import."""
+        owners.override(ledger, name, lambda old: old.reverted(field), "reverted", by)
+        return get_host(name)
 
     @router.delete("/hosts/{name}", dependencies=OPERATORS, status_code=204)
-    def delete_host(name: PathName) -> Response:
-        return remove(HOST + name)
+    def delete_host(name: PathName, by: By) -> Response:
+        return remove(HOST + name, by)
 
     @router.post("/hosts/{name}/cordon", dependencies=OPERATORS, responses=returns(HostStatus))
-    def cordon(name: PathName, body: Cordon | None = None) -> Response:
+    def cordon(name: PathName, by: By, body: Cordon | None = None) -> Response:
         reason = body.reason if body else ""
-        owners.cordon(ledger, name, reason, keep_reason=not reason)
+        owners.cordon(ledger, name, reason, by, keep_reason=not reason)
         log.info("cordoned", host=name, reason=reason)
         return get_host(name)
 
     @router.post("/hosts/{name}/uncordon", dependencies=OPERATORS, responses=returns(HostStatus))
-    def uncordon(name: PathName, body: Cordon | None = None) -> Response:
-        owners.cordon(ledger, name, None)
+    def uncordon(name: PathName, by: By, body: Cordon | None = None) -> Response:
+        owners.cordon(ledger, name, None, by)
         log.info("uncordoned", host=name, reason=body.reason if body else "")
         return get_host(name)
 
@@ -97,13 +118,13 @@ def routes(conductor: Conductor) -> APIRouter:
         return answer(owners.read(ledger, POOL + name))
 
     @router.put("/pools/{name}", dependencies=OPERATORS, responses=returns(PoolStatus))
-    def put_pool(name: PathName, pool: PoolBody) -> Response:
+    def put_pool(name: PathName, pool: PoolBody, by: By) -> Response:
         _check_name(name, pool.name)
-        return define(POOL + name, pool.model_copy(update={"name": name}))
+        return define(POOL + name, pool.model_copy(update={"name": name}), by)
 
     @router.delete("/pools/{name}", dependencies=OPERATORS, status_code=204)
-    def delete_pool(name: PathName) -> Response:
-        return remove(POOL + name)
+    def delete_pool(name: PathName, by: By) -> Response:
+        return remove(POOL + name, by)
 
     @router.post("/pools/{name}/heartbeat", dependencies=SERVICES, status_code=204)
     async def pool_heartbeat(name: PathName, heartbeat: Heartbeat) -> Response:
@@ -121,12 +142,12 @@ def routes(conductor: Conductor) -> APIRouter:
         return answer(owners.read(ledger, PROJECT + project))
 
     @router.put("/quotas/{project}", dependencies=OPERATORS, responses=returns(QuotaStatus))
-    def put_quota(project: PathName, quota: Quota) -> Response:
-        return define(PROJECT + project, quota)
+    def put_quota(project: PathName, quota: Quota, by: By) -> Response:
+        return define(PROJECT + project, quota, by)
 
     @router.delete("/quotas/{project}", dependencies=OPERATORS, status_code=204)
-    def delete_quota(project: PathName) -> Response:
-        return remove(PROJECT + project)
+    def delete_quota(project: PathName, by: By) -> Response:
+        return remove(PROJECT + project, by)
 
     return router
 

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from conductor.api.problems import problem
 from scheduler_worker.contract import limits
+from scheduler_worker.ledger.changes import ANONYMOUS
 from scheduler_worker.runtime.settings import Role, Token
 
 IMPORTS = "/v1/imports"
@@ -76,6 +77,17 @@ def allow(*roles: Role) -> list[Any]:
 READERS = allow("viewer", "service")
 SERVICES = allow("service")
 OPERATORS = allow()
+
+
+async def _caller(request: Request) -> str:
+    token: Token | None = request.scope["token"]
+    if token is None:
+        return ANONYMOUS
+    return token.name or (f"agent {token.host}" if token.host else token.role)
+
+
+By = Annotated[str, Depends(_caller)]
+"""Who calls, as the change log names them."""
 
 
 def _digest(secret: bytes) -> bytes:

@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import ValidationError
 from pydantic_core import to_json
 
-from conductor.api.gate import IMPORTS, OPERATORS, READERS
+from conductor.api.gate import IMPORTS, OPERATORS, READERS, By
 from conductor.api.problems import answer
 from conductor.api.reading import StrictRoute
 from conductor.api.shapes import Drain, Repair, returns
@@ -33,10 +33,12 @@ def routes(conductor: Conductor) -> APIRouter:
     router, cell = APIRouter(tags=["operations"], route_class=StrictRoute), conductor.cell
 
     @router.post("/v1/drains", dependencies=OPERATORS, responses=returns(Json))
-    def drain(body: Drain) -> Response:
+    def drain(body: Drain, by: By) -> Response:
         """Cordon hosts and preview the moves that would empty them. It moves nothing."""
         hosts, reason = list(dict.fromkeys(body.hosts)), body.reason if body.cordon else None
-        return answer(draining.drain(cell, hosts, cordon=reason, whole_groups=body.whole_groups))
+        return answer(
+            draining.drain(cell, hosts, by, cordon=reason, whole_groups=body.whole_groups)
+        )
 
     @router.get("/v1/audit", dependencies=READERS, responses=returns(Json))
     def run_audit(grace_s: Grace = audit.GRACE_S) -> Response:
@@ -55,11 +57,11 @@ def routes(conductor: Conductor) -> APIRouter:
         responses=returns(Json),
         openapi_extra={"requestBody": import_body | {"required": True}},
     )
-    async def import_fleet(request: Request, dry_run: bool = False) -> Response:
+    async def import_fleet(request: Request, by: By, dry_run: bool = False) -> Response:
         """What `conductor import` sends. Its body may change between releases."""
         # Parsed in a thread, since a large body would stall every other caller.
         data = await run_in_threadpool(_parse_import, await request.body())
-        report = await run_in_threadpool(importing.run_import, cell, data, dry_run=dry_run)
+        report = await run_in_threadpool(importing.run_import, cell, data, by, dry_run=dry_run)
         log.info("imported", **{key: value for key, value in report.items() if key != "warnings"})
         return answer(report)
 

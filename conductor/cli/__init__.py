@@ -11,7 +11,17 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from conductor.cli import asking, fleet, lifecycle, maintenance, placing, running, transfer
+from conductor.cli import (
+    asking,
+    changes,
+    editing,
+    fleet,
+    lifecycle,
+    maintenance,
+    placing,
+    running,
+    transfer,
+)
 from conductor.cli.output import UsageError, fail, say
 from conductor.client import ApiError, StillPendingError
 from conductor.files.report import BadInput
@@ -68,7 +78,8 @@ _add("Place", placing.place, placing.plan, asking.explain, asking.capacity, aski
 _add("After placement", lifecycle.instances, lifecycle.confirm, lifecycle.move, lifecycle.resize)
 _add("After placement", lifecycle.retry, lifecycle.abort, lifecycle.cancel, lifecycle.release)
 _add("Fleet", transfer.import_, fleet.hosts, fleet.pools, fleet.quota, fleet.cordon, fleet.uncordon)
-_add("Maintain", maintenance.drain, maintenance.audit, asking.events, transfer.export)
+_add("Fleet", editing.label, editing.revert, editing.remove)
+_add("Maintain", maintenance.drain, maintenance.audit, asking.events, changes.log, transfer.export)
 
 
 def main() -> None:

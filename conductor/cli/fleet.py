@@ -6,26 +6,26 @@ from typing import Annotated
 import typer
 
 from conductor.cli import options as o
-from conductor.cli import syntax
+from conductor.cli import selecting, syntax
 from conductor.cli.output import UsageError, records, say, table, warn
+from conductor.cli.selecting import Hosts, Where
 from conductor.client import ApiError, Client
 from scheduler_worker.contract.constraints import spell
 from scheduler_worker.contract.fields import INSTANCES, USUAL_RESOURCES, Json
+from scheduler_worker.contract.patches import leaves
 
-Hosts = Annotated[list[str], o.named("HOST")]
 _MOST_COLUMNS = 6
 
 
 def hosts(
-    names: Annotated[list[str] | None, o.named("HOST")] = None,
+    names: Hosts = None,
+    where: Where = None,
     url: o.Url = None,
     as_json: o.AsJson = False,
 ) -> None:
     """List hosts, with their states and how much of each resource is used."""
     client = o.connect(url)
-    found = (
-        [client.call("GET", "hosts", n) for n in names] if names else list(client.items("hosts"))
-    )
+    found = selecting.hosts(client, names, where) if names or where else list(client.items("hosts"))
     if as_json:
         records(found)
     elif not found:
@@ -80,21 +80,24 @@ def quota(
 
 
 def cordon(
-    names: Hosts,
+    names: Hosts = None,
+    where: Where = None,
     reason: Annotated[str, typer.Option(help="Shown beside the host.")] = "",
     url: o.Url = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Keep new VMs off hosts. Those already there stay."""
     client = o.connect(url)
-    _check_known(client, names)
+    names = selecting.names(client, names, where)
     _show_states([client.cordon(name, reason).model_dump(mode="json") for name in names], as_json)
 
 
-def uncordon(names: Hosts, url: o.Url = None, as_json: o.AsJson = False) -> None:
+def uncordon(
+    names: Hosts = None, where: Where = None, url: o.Url = None, as_json: o.AsJson = False
+) -> None:
     """Let hosts take VMs again."""
     client = o.connect(url)
-    _check_known(client, names)
+    names = selecting.names(client, names, where)
     _show_states([client.uncordon(name).model_dump(mode="json") for name in names], as_json)
 
 
@@ -111,12 +114,6 @@ def _set_limits(client: Client, project: str, pairs: list[str]) -> Json:
     return client.put_quota(project, kept | given).model_dump()
 
 
-def _check_known(client: Client, names: list[str]) -> None:
-    """So that one misspelt name changes no host."""
-    for name in names:
-        client.host(name)
-
-
 def _show_details(host: Json, shown: list[str]) -> None:
     others = [resource for resource in host["capacity"] if resource not in shown]
     rows = [
@@ -125,6 +122,8 @@ def _show_details(host: Json, shown: list[str]) -> None:
         ("pools", ", ".join(host["pools"])),
         ("reserved for", ", ".join(host["projects"])),
         ("last heartbeat", host["last_heartbeat"]),
+        ("source", " ".join(filter(None, (host["source"], host["source_id"])))),
+        ("set by an operator", ", ".join(field for field, _ in leaves(host["overrides"]))),
     ]
     if rows := [row for row in rows if row[1]]:
         say()

@@ -1,12 +1,13 @@
 """Options that several commands share."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 from pydantic import TypeAdapter, ValidationError
 
-from conductor.cli.output import UsageError
+from conductor.cli.output import UsageError, fail
 from conductor.client import Client
 from scheduler_worker.contract.errors import describe
 from scheduler_worker.contract.fields import Name
@@ -19,10 +20,10 @@ _NAME: TypeAdapter[str] = TypeAdapter(Name)
 
 def named(metavar: str, help: str | None = None) -> Any:
     """An argument of one or more names. A bad one would go into a URL, and miss every route."""
-    return typer.Argument(metavar=metavar, help=help, callback=_check_names)
+    return typer.Argument(metavar=metavar, help=help, callback=check_names)
 
 
-def _check_names(given: Any) -> Any:
+def check_names(given: Any) -> Any:
     for name in [given] if isinstance(given, str) else given or ():
         try:
             _NAME.validate_python(name)
@@ -33,6 +34,7 @@ def _check_names(given: Any) -> Any:
 
 Url = Annotated[str | None, typer.Option(help="The conductor; by default SCHEDULER_URL.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print records, one to a line.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, even on a terminal.")]
 Ids = Annotated[list[str], named("INSTANCE_ID")]
 Timeout = Annotated[float, typer.Option(min=0, help="Seconds to wait for outcomes.")]
 
@@ -91,6 +93,16 @@ LinkedClone = Annotated[
         rich_help_panel=_TEMPLATE,
     ),
 ]
+
+
+def should_ask(yes: bool, as_json: bool) -> bool:
+    """Only a person is asked. Whatever pipes a command or reads its output is a script."""
+    return not (yes or as_json) and sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def confirm(question: str) -> None:
+    if not typer.confirm(question, err=True):
+        fail("Nothing was changed", 1)
 
 
 def connect(url: str | None) -> Client:

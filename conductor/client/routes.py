@@ -1,5 +1,6 @@
 """A typed client of the conductor's API."""
 
+import json
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from time import monotonic
@@ -8,6 +9,8 @@ from typing import Any
 from conductor.client.transport import ApiError, Body, Transport, plain
 from scheduler_worker.contract import (
     Adoption,
+    Change,
+    Constraint,
     Event,
     Failed,
     Host,
@@ -100,12 +103,26 @@ class Client(Transport):
     def host(self, name: str) -> HostStatus:
         return HostStatus.model_validate(self.call("GET", "hosts", name))
 
-    def hosts(self) -> Iterator[HostStatus]:
-        return map(HostStatus.model_validate, self.items("hosts"))
+    def hosts(self, where: Sequence[Constraint | Mapping[str, Any]] = ()) -> Iterator[HostStatus]:
+        """Those that meet every constraint."""
+        query = json.dumps([plain(each) for each in where]) if where else None
+        return map(HostStatus.model_validate, self.items("hosts", where=query))
 
     def put_host(self, host: Host | HostStatus | Mapping[str, Any]) -> HostStatus:
         body = plain(host)
         return HostStatus.model_validate(self.call("PUT", "hosts", body["name"], body=body))
+
+    def patch_host(self, name: str, patch: Mapping[str, Any]) -> HostStatus:
+        """Apply a JSON Merge Patch. What it sets outlives `put_host` and an import."""
+        return HostStatus.model_validate(self.call("PATCH", "hosts", name, body=patch))
+
+    def revert_host(self, name: str, field: str | None = None) -> HostStatus:
+        """Hand back a field that a patch has set, such as `attributes.rack`, or all of them."""
+        found = self.call("DELETE", "hosts", name, "overrides", field=field)
+        return HostStatus.model_validate(found)
+
+    def remove_host(self, name: str) -> None:
+        self.call("DELETE", "hosts", name)
 
     def cordon(self, host: str, reason: str = "") -> HostStatus:
         found = self.call("POST", "hosts", host, "cordon", body={"reason": reason})
@@ -130,6 +147,12 @@ class Client(Transport):
     def put_quota(self, project: str, limits: Mapping[str, float]) -> QuotaStatus:
         found = self.call("PUT", "quotas", project, body={"limits": dict(limits)})
         return QuotaStatus.model_validate(found)
+
+    def changes(
+        self, name: str | None = None, kind: str | None = None, by: str | None = None
+    ) -> Iterator[Change]:
+        """Who changed what, newest first."""
+        return map(Change.model_validate, self.items("changes", name=name, kind=kind, by=by))
 
     def _poll(
         self, request_id: str, timeout: float, *route: str, body: Body | None = None

@@ -88,15 +88,21 @@ def host_record(row: Json, warn: Warn) -> Json:
                     warn(f"{title} is written with an exponent; check that it was not rounded")
             elif part == "field":
                 record[name] = _field(name, cell)
-            elif name.endswith("[]"):
-                record[part][name.removesuffix("[]")] = _items(cell)
             else:
-                record[part][name] = _flag(cell)
-                if _NUMBER.fullmatch(str(cell)) and "." not in str(title):
+                name, value = attribute(name, cell)
+                record[part][name] = value
+                if _NUMBER.fullmatch(str(value)) and "." not in str(title):
                     warn(f"{title} is read as an attribute; a resource would be inventory.{name}")
     if not record["inventory"]:
         raise ValueError("gives no amount of any resource")
     return record
+
+
+def attribute(title: str, cell: Any) -> tuple[str, Any]:
+    """A name and a value as people type them. A number stays text, so that 1.10 is not 1.1."""
+    return (
+        (title.removesuffix("[]"), _items(cell)) if title.endswith("[]") else (title, _flag(cell))
+    )
 
 
 def _field(name: str, cell: Any) -> Any:

@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from scheduler_worker.contract import Adoption, Host, Pool, Quota
 from scheduler_worker.contract.fields import Json, Name, Resources, Text
+from scheduler_worker.contract.hosts import HostPatch
 from scheduler_worker.ledger.maintenance.saved_lines import check_saved_line
 
 
@@ -19,6 +20,8 @@ class ImportData(BaseModel):
     """Running VMs, each with its `instance_id`."""
     cordons: dict[Name, Text] = Field(default_factory=dict)
     """Hosts that are out of service, with the reason."""
+    overrides: dict[Name, HostPatch] = Field(default_factory=dict)
+    """What an operator had set on hosts. Only a host that is new takes them."""
     host_usage: dict[Name, Resources] = Field(default_factory=dict)
     """All that the source says is in use on a host. What no VM explains stays charged."""
     pool_usage: dict[Name, Resources] = Field(default_factory=dict)

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from conductor.files import host_rows
 from conductor.files.fleet import Fleet
+from conductor.files.import_data import ImportData
 from conductor.files.report import Entry, Warn
 from scheduler_worker.contract import Adoption, Host, Pool, Quota
 from scheduler_worker.contract.fields import USUAL_RESOURCES, Json, Name
@@ -73,4 +74,7 @@ def _add_host(place: str, record: Json, fleet: Fleet) -> None:
     if state not in ("ready", "cordoned", "stale"):
         raise ValueError(f"state: takes ready, cordoned or stale, not {state!r:.60}")
     cordon = record.get("cordon_reason") or "" if state == "cordoned" else None
-    fleet.add_host(place, Host.model_validate(record), cordon=cordon)
+    host = Host.model_validate(record)
+    fleet.add_host(place, host, cordon=cordon)
+    if overrides := record.get("overrides"):
+        fleet.data.overrides |= ImportData(overrides={host.name: overrides}).overrides

@@ -5,18 +5,18 @@ from scheduler_worker.contract.fields import Json
 from scheduler_worker.engine.analysis.evacuation import evacuate
 from scheduler_worker.engine.placement.adoption import FILLER
 from scheduler_worker.engine.state.world import World
-from scheduler_worker.ledger import NotFoundError, instances, owners
+from scheduler_worker.ledger import NotFoundError, changes, instances, owners
 
 _SHOWN = ("reason", "message", "rejected", "closest")
 
 
-def drain(cell: Cell, hosts: list[str], *, cordon: str | None, whole_groups: bool) -> Json:
+def drain(cell: Cell, hosts: list[str], by: str, *, cordon: str | None, whole_groups: bool) -> Json:
     """Cordon the hosts, if there is a reason to give, and preview the moves."""
     with cell.world() as world:
         _check_known(hosts, world)
     if cordon is not None:
-        for host in hosts:
-            owners.cordon(cell.ledger, host, cordon, keep_reason=True)
+        change = changes.entry(by, "cordoned", "host", note=cordon)
+        owners.cordon_all(cell.ledger, dict.fromkeys(hosts, cordon), change, keep_reason=True)
 
     # Read after the cordon, when no new claim can reach these hosts.
     residents = instances.residents(cell.ledger, hosts)

@@ -17,22 +17,34 @@ from scheduler_worker.engine.state.allocation import HOST, POOL, PROJECT, footpr
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.policy import Policy
 from scheduler_worker.engine.state.world import World
-from scheduler_worker.ledger import owners
+from scheduler_worker.ledger import changes, definitions, owners
+from scheduler_worker.ledger.definitions import Definition, Revision
 from scheduler_worker.ledger.maintenance import backup
 from scheduler_worker.ledger.maintenance.snapshot import take_snapshot
-from scheduler_worker.ledger.owners import Definition
+from scheduler_worker.ledger.overrides import Layers
 from scheduler_worker.ledger.policy import policy_of
 
 _AT_ONCE = 500
 _MOST_WARNINGS = 200
 
 
-def run_import(cell: Cell, data: ImportData, *, dry_run: bool) -> Json:
+def run_import(cell: Cell, data: ImportData, by: str = changes.ANONYMOUS, *, dry_run: bool) -> Json:
     """Returns counts of what was, or would be, done; and warnings."""
     counts: dict[str, Counter[str]] = {kind: Counter() for kind in ("host", "pool", "project")}
+    records = {owner: each.to_json() for part in _definitions(data) for owner, each in part.items()}
+
+    def revise(owner: str, old: Layers | None) -> Layers:
+        if old is None and owner.startswith(HOST):
+            return Layers(records[owner], data.overrides.get(records[owner]["name"], {}))
+        return definitions.redefined(old, records[owner])
+
     for part in _definitions(data):
-        for owner, result in zip(part, owners.define(cell.ledger, part, dry_run=True), strict=True):
-            counts[owner.partition("/")[0]][result] += 1
+        items = []
+        for owner, old in zip(part, definitions.stored(cell.ledger, list(part)), strict=True):
+            revision = Revision(owner, old, revise(owner, old.layers))
+            counts[owner.partition("/")[0]][revision.verdict] += 1
+            items.append(revision.item())
+        definitions.check(cell.ledger, items, [])
     verdicts: Counter[str] = Counter()
     warnings: list[str] = []
     if not is_only_history(data):
@@ -40,10 +52,13 @@ def run_import(cell: Cell, data: ImportData, *, dry_run: bool) -> Json:
         verdicts, warnings = rehearse(data, world)
 
     if not dry_run:
+        backup.restore(cell.ledger, [line for line in data.saved if line["saved"] == "change"])
+        cordons = {HOST + host: {"cordon": reason} for host, reason in data.cordons.items()}
+        recorder = definitions.in_bulk(by, "import")
         for part in _definitions(data):
-            owners.define(cell.ledger, part, cordons=data.cordons)
-        for host in data.cordons:
-            owners.cordon(cell.ledger, host, data.cordons[host], keep_reason=True)
+            definitions.revise(cell.ledger, list(part), revise, recorder, cordons)
+        change = changes.entry(by, "cordoned", "host", note="import")
+        owners.cordon_all(cell.ledger, data.cordons, change, keep_reason=True)
         backup.restore(cell.ledger, data.saved)
         adopting.adopt(cell, _by_id(data), replace=True)
         adopting.fill(cell, _usage(data))
@@ -117,7 +132,7 @@ def _restore(name: str, allocation: Any, world: World) -> str:
     for owner in footprint(allocation):
         table = world.fleet.owners_like(owner)
         if table is not None and owner.partition("/")[2] not in table.rows:
-            raise InvalidRequestError(f"instance {name}: there is no {owners.spoken(owner)}")
+            raise InvalidRequestError(f"instance {name}: there is no {definitions.spoken(owner)}")
     check_group_rules(allocation["project"], allocation.get("groups", ()), world)
     world.set(name, allocation)
     return "created"

@@ -1,5 +1,6 @@
 """The public records. They are the same in JSON and msgpack."""
 
+from scheduler_worker.contract.changes import Change
 from scheduler_worker.contract.constraints import Constraint, Preference
 from scheduler_worker.contract.events import (
     Event,
@@ -25,6 +26,7 @@ from scheduler_worker.contract.requests import Group, Request, Spec
 
 __all__ = [
     "Adoption",
+    "Change",
     "Constraint",
     "Event",
     "Expired",

@@ -2,13 +2,14 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, StrictBool, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
 from scheduler_worker.contract import limits
 from scheduler_worker.contract.fields import (
     Amount,
     AttributeName,
     AttributeValue,
+    Json,
     Name,
     NotInstances,
     PositiveSeconds,
@@ -69,6 +70,8 @@ class Pool(Record):
 
     name: Name
     inventory: Inventories
+    source: Name | None = None
+    """As a host's."""
 
     @model_validator(mode="before")
     @classmethod
@@ -86,6 +89,10 @@ class Host(Record):
     projects: list[Name] = Field(default_factory=list, max_length=limits.MAX_LIST)
     """If not empty, the only projects that may use the host."""
     heartbeat_s: PositiveSeconds | None = None
+    source: Name | None = None
+    """The system that it is imported from. An import that syncs touches only what is its own."""
+    source_id: Name | None = None
+    """Its ID there, by which an import knows it under any name."""
 
     @model_validator(mode="before")
     @classmethod
@@ -97,6 +104,17 @@ class Host(Record):
         if self.attributes.get("host", self.name) != self.name:
             raise ValueError("attributes.host is always the host's name and cannot be set")
         return self
+
+
+def _patches_a_host(patch: Json) -> Json:
+    if unknown := sorted(patch.keys() - (Host.model_fields.keys() - {"name"})):
+        known = unknown[0] in HostStatus.model_fields
+        raise ValueError(f"{unknown[0]:.80}: {'cannot be edited' if known else 'unknown field'}")
+    return patch
+
+
+HostPatch = Annotated[Json, AfterValidator(_patches_a_host)]
+"""A JSON Merge Patch (RFC 7396). Its values are checked in the host that it makes."""
 
 
 class Quota(Record):
@@ -127,6 +145,7 @@ class PoolStatus(Reply):
     used: dict[str, int | float]
     free: dict[str, int | float]
     """As the last heartbeat reported it."""
+    source: str | None = None
 
 
 class HostStatus(PoolStatus):
@@ -142,6 +161,9 @@ class HostStatus(PoolStatus):
     """How many VMs it holds, those moving in or out included."""
     builds: int
     """How many of them are held and not yet confirmed."""
+    source_id: str | None = None
+    overrides: Json = Field(default_factory=dict)
+    """What an operator has set over the host's own definition, as a merge patch."""
 
 
 class QuotaStatus(Reply):

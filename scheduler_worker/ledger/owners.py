@@ -1,11 +1,12 @@
-"""Hosts, pools and quotas: defined, read back, cordoned, heard from and removed."""
+"""Hosts, pools and quotas: defined, edited, read back, cordoned, heard from and removed."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from scheduler_worker.contract.events import timestamp
 from scheduler_worker.contract.fields import INSTANCES, Json, from_milli, to_milli
-from scheduler_worker.contract.hosts import Heartbeat, Host, Pool, Quota
+from scheduler_worker.contract.hosts import Heartbeat, Host, Pool
+from scheduler_worker.contract.patches import leaves
 from scheduler_worker.engine.state.allocation import (
     BUILDS,
     HOST,
@@ -14,46 +15,80 @@ from scheduler_worker.engine.state.allocation import (
     Account,
     fresh_until,
 )
-from scheduler_worker.engine.state.matching import domain_name
+from scheduler_worker.ledger import changes, definitions
+from scheduler_worker.ledger.changes import ANONYMOUS
 from scheduler_worker.ledger.connection import ConflictError, Ledger, NotFoundError
-
-Definition = Host | Pool | Quota
-
-
-def spoken(owner: str) -> str:
-    """An owner as a message names it."""
-    return owner.replace(PROJECT, "quota for ", 1).replace("/", " ", 1)
+from scheduler_worker.ledger.definitions import Definition, Revision, kind_and_name, spoken
+from scheduler_worker.ledger.overrides import Layers
 
 
-def define(
-    ledger: Ledger,
-    definitions: Mapping[str, Definition],
-    *,
-    cordons: Mapping[str, str] | None = None,
-    dry_run: bool = False,
-) -> list[str]:
-    """Write definitions by owner, all or none: each is `created`, `changed` or `unchanged`.
-
-    A new host that is among the `cordons` starts so, and is never open to a claim.
-    """
-    items = [_item(owner, record, cordons or {}) for owner, record in definitions.items()]
-    answer = ledger.run("define", {"owners": items, "dry_run": dry_run})
-    if "conflict" in answer:
-        raise ConflictError(f"Cannot redefine {spoken(answer['owner'])}: {answer['conflict']}")
-    results: list[str] = answer["results"]
-    return results
+def define(ledger: Ledger, records: Mapping[str, Definition], by: str = ANONYMOUS) -> None:
+    """Write definitions by owner, all or none. What an operator has set on a host stays."""
+    definitions.revise(
+        ledger,
+        list(records),
+        lambda owner, old: definitions.redefined(old, records[owner].to_json()),
+        definitions.one_by_one(by),
+    )
 
 
-def remove(ledger: Ledger, owner: str) -> None:
-    if not ledger.run("remove", {"owner": owner, "may_be_used": owner.startswith(PROJECT)}):
+def override(
+    ledger: Ledger, host: str, edit: Callable[[Layers], Layers], action: str, by: str
+) -> None:
+    """Change what an operator has set on a host."""
+
+    def revise(owner: str, old: Layers | None) -> Layers:
+        if old is None:
+            raise NotFoundError(f"There is no host {host}")
+        return edit(old)
+
+    def record(revisions: list[Revision]) -> Iterator[Json]:
+        [done] = revisions
+        if done.before != done.after:
+            # A field may change hands and keep its value.
+            held = ", ".join(field for field, _ in leaves(done.layers.overrides)) or "none"
+            note = "" if done.fields else f"no value changed; overrides: {held}"
+            yield changes.entry(by, action, "host", [host], done.fields, note)
+
+    definitions.revise(ledger, [HOST + host], revise, record)
+
+
+def remove(ledger: Ledger, owner: str, by: str = ANONYMOUS) -> None:
+    if remove_all(ledger, [owner], changes.entry(by, "removed", kind_and_name(owner)[0])):
         raise ConflictError(f"Cannot delete {spoken(owner)}: VMs are charged to it")
 
 
-def cordon(ledger: Ledger, host: str, reason: str | None, *, keep_reason: bool = False) -> None:
+def remove_all(ledger: Ledger, owners: Sequence[str], change: Json) -> list[str]:
+    """Remove owners of one kind. Returns those that stay, because they are in use."""
+    answer = ledger.run("remove", {"owners": owners, "change": change})
+    changes.announce(change, answer["removed"])
+    return list(answer["in_use"])
+
+
+def cordon(
+    ledger: Ledger, host: str, reason: str | None, by: str = ANONYMOUS, *, keep_reason: bool = False
+) -> None:
     """A reason of None uncordons."""
-    args = {"owner": HOST + host, "reason": reason, "keep_reason": keep_reason}
-    if not ledger.run("cordon", args):
-        raise NotFoundError(f"There is no host {host}")
+    action = "uncordoned" if reason is None else "cordoned"
+    change = changes.entry(by, action, "host", note=reason or "")
+    cordon_all(ledger, {host: reason}, change, keep_reason=keep_reason)
+
+
+def cordon_all(
+    ledger: Ledger,
+    reasons: Mapping[str, str | None],
+    change: Json,
+    *,
+    keep_reason: bool = False,
+    source: str | None = None,
+) -> None:
+    """All or none. The change is recorded with the names of the hosts that it altered."""
+    hosts = [{"name": name, "reason": reason} for name, reason in reasons.items()]
+    args = {"hosts": hosts, "keep_reason": keep_reason, "source": source, "change": change}
+    answer = ledger.run("cordon", args)
+    if "unknown" in answer:
+        raise NotFoundError(f"There is no host {answer['unknown']}")
+    changes.announce(change, answer["changed"])
 
 
 def heartbeats(ledger: Ledger, beats: Sequence[tuple[str, Heartbeat]]) -> list[bool]:
@@ -71,7 +106,7 @@ def heartbeats(ledger: Ledger, beats: Sequence[tuple[str, Heartbeat]]) -> list[b
 
 
 def read(ledger: Ledger, owner: str) -> Json:
-    found = _read(ledger, [owner])
+    found = read_all(ledger, [owner])
     if not found:
         raise NotFoundError(f"There is no {spoken(owner)}")
     return found[0]
@@ -83,31 +118,17 @@ def page(ledger: Ledger, kind: str, after: str | None, limit: int) -> tuple[list
     command = ("ZRANGE", ledger.key("owners"), *span, "BYLEX", "LIMIT", 0, limit + 1)
     owners = [owner.decode() for owner in ledger.read(command)[0]]
     last = owners[limit - 1].removeprefix(kind) if len(owners) > limit else None
-    return _read(ledger, owners[:limit]), last
+    return read_all(ledger, owners[:limit]), last
 
 
-def _item(owner: str, record: Definition, cordons: Mapping[str, str]) -> Json:
-    item: Json = {"owner": owner, "definition": json.dumps(record.to_json(), sort_keys=True)}
-    if isinstance(record, Quota):
-        return item | {"limits": {r: to_milli(most) for r, most in record.limits.items()} or None}
-    stock = record.inventory.items()
-    item["limits"] = {r: each.capacity_milli for r, each in stock if each.enforced} or None
-    item["min_free"] = {r: to_milli(each.min_free) for r, each in stock if each.min_free} or None
-    if isinstance(record, Host):
-        item["heartbeat_ms"] = record.heartbeat_s and max(1, round(record.heartbeat_s * 1000))
-        item["cordon"] = cordons.get(record.name)
-        attributes = {**record.attributes, "host": record.name}
-        item["domains"] = {name: domain_name(name, value) for name, value in attributes.items()}
-    return item
-
-
-def _read(ledger: Ledger, owners: list[str]) -> list[Json]:
-    definitions, accounts = ledger.fields("definitions", owners), ledger.fields("accounts", owners)
+def read_all(ledger: Ledger, owners: list[str]) -> list[Json]:
+    stored, accounts = definitions.stored(ledger, owners), ledger.fields("accounts", owners)
     now = ledger.now()
     return [
-        _view(owner, definition, account, now)
-        for owner, definition, account in zip(owners, definitions, accounts, strict=True)
-        if definition and account
+        _view(owner, each.definition, account, now)
+        | ({"overrides": each.overrides} if owner.startswith(HOST) else {})
+        for owner, each, account in zip(owners, stored, accounts, strict=True)
+        if each.definition and account
     ]
 
 

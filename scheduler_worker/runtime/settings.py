@@ -69,13 +69,15 @@ class Token(BaseModel):
     role: Role
     host: Name | None = None
     """The one host that an agent may speak for."""
+    name: Name | None = None
+    """Whose it is, for the change log."""
 
     @model_validator(mode="before")
     @classmethod
     def _has_known_fields(cls, fields: Any) -> Any:
         # The usual complaint would name the field, which in {SECRET = "viewer"} is the secret.
         if isinstance(fields, dict) and fields.keys() - cls.model_fields.keys():
-            raise ValueError("takes only the fields token, role and host")
+            raise ValueError("takes only the fields token, role and host, and perhaps name")
         return fields
 
     @model_validator(mode="after")
@@ -84,6 +86,8 @@ class Token(BaseModel):
             raise ValueError(f"token must have at least {_SHORTEST_TOKEN} characters")
         if (self.role == "agent") != (self.host is not None):
             raise ValueError("host goes with the role agent, which needs one")
+        if self.name and self.token.get_secret_value() in self.name:
+            raise ValueError("name is shown to others, so it must not hold the token")
         return self
 
 

@@ -1,11 +1,13 @@
 #!lua
--- needs: books groups
+-- needs: books groups changes retired
 --
 -- Creates or redefines hosts, pools and quotas, all or none. Usage and cordons stay.
 --
--- args: dry_run, and owners, each with owner, definition (JSON), limits, min_free, heartbeat_ms
---   and, for a host, domains (its domain by each attribute) and the cordon that it starts with.
--- Replies with 'created', 'changed' or 'unchanged' for each, or with a conflict.
+-- args: changes to record, and owners, each with owner, layers (JSON), and seen: the digest of the
+--   definition and layers that were read. One that changes also has definition (JSON), limits,
+--   min_free, heartbeat_ms and, for a host, domains (its domain by each attribute) and the cordon
+--   that it starts with. A dry_run writes nothing, and takes the instances in `without` as released.
+-- Replies with true, with false if an owner has changed since it was read, or with a conflict.
 
 local function dropped_resource(account, before, after)
   local had, has = cjson.decode(before).inventory, cjson.decode(after).inventory
@@ -34,31 +36,38 @@ local function rescope(host, domains)
   end
 end
 
-local results = {}
-for i, item in ipairs(args.owners) do
-  local before = get('definitions', item.owner)
-  if before == item.definition then
-    results[i] = 'unchanged'
+local function define(item)
+  local before, account = get('definitions', item.owner), get('accounts', item.owner) or {}
+  if before then
+    local resource = dropped_resource(account, before, item.definition)
+    local conflict = resource and ('its ' .. resource .. ' is in use')
+      or item.domains and rescope(item.domains.host, item.domains)
+    if conflict then return conflict end
   else
-    local account = get('accounts', item.owner) or {}
-    if before then
-      local resource = dropped_resource(account, before, item.definition)
-      local conflict = resource and ('its ' .. resource .. ' is in use')
-        or item.domains and rescope(item.domains.host, item.domains)
-      if conflict then return reply({owner = item.owner, conflict = conflict}) end
-    end
-    if not before then account.cordon = item.cordon end
-    if item.heartbeat_ms and not account.heartbeat_ms then account.seen = now end
-    account.limits, account.min_free, account.heartbeat_ms = item.limits, item.min_free, item.heartbeat_ms
-    account.revision = next_seq()
-    account.defined, state.defined = account.revision, account.revision
-    put_account(item.owner, account)
-    put('definitions', item.owner, item.definition)
-    rank('owners', item.owner, 0)
-    rank('removed', item.owner, nil)
-    made_room()
-    results[i] = before and 'changed' or 'created'
+    local status = unretire(item.owner)
+    status = status and status.cordon and status or item.cordon or {}
+    account.cordon, account.cordon_source = status.cordon, status.cordon_source
   end
+  if item.heartbeat_ms and not account.heartbeat_ms then account.seen = now end
+  account.limits, account.min_free, account.heartbeat_ms = item.limits, item.min_free, item.heartbeat_ms
+  account.revision = next_seq()
+  account.defined, state.defined = account.revision, account.revision
+  put_account(item.owner, account)
+  put('definitions', item.owner, item.definition)
+  rank('owners', item.owner, 0)
+  rank('removed', item.owner, nil)
+  made_room()
 end
-if args.dry_run then return reply({results = results}) end
-return save_and_reply({results = results})
+
+for _, id in ipairs(args.without or {}) do swap(id, get('allocations', id), nil) end
+for _, item in ipairs(args.owners) do
+  local layers = get('layers', item.owner)
+  local digest = redis.sha1hex((get('definitions', item.owner) or '') .. (layers or ''))
+  if digest ~= item.seen and not args.dry_run then return reply(false) end
+  local conflict = item.definition and define(item)
+  if conflict then return reply({owner = item.owner, conflict = conflict}) end
+  if layers ~= item.layers then put('layers', item.owner, item.layers) end
+end
+if args.dry_run then return reply(true) end
+for _, change in ipairs(args.changes) do record_change(change) end
+return save_and_reply(true)

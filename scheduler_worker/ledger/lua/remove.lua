@@ -1,30 +1,23 @@
 #!lua flags=allow-oom
--- needs: books
+-- needs: books changes removal retired
 --
--- Deletes a host or pool that nothing is charged to, or a project's quota.
+-- Deletes hosts or pools that nothing is charged to, or projects' quotas.
 --
--- args: owner, and may_be_used.
--- Replies with false if it is in use.
+-- args: owners, and change, to be recorded with the names of those that went.
+-- Replies with those names, and with the owners that stay because they are in use.
 
-local account = get('accounts', args.owner)
-if not (account and account.revision) then return reply(true) end
-if account.used and not args.may_be_used then return reply(false) end
-
--- A removed owner stays among the changes, so that every mirror learns of it. When there are too
--- many they are dropped, and the bookmarks with them, which makes the mirrors load afresh.
-if redis.call('ZCARD', PREFIX .. 'removed') >= MOST_TOMBSTONES then
-  for _, owner in ipairs(redis.call('ZRANGE', PREFIX .. 'removed', 0, -1)) do
-    rank('changes', owner, nil)
-    rank('removed', owner, nil)
+local removed, in_use = {}, {}
+for _, owner in ipairs(args.owners) do
+  local account, kind, name = get('accounts', owner), string.match(owner, '(.-/)(.*)')
+  if account and account.used and kind ~= PROJECT then
+    in_use[#in_use + 1] = owner
+  elseif account and account.revision then
+    remove_owner(owner)
+    removed[#removed + 1] = name
+    if kind == HOST then
+      retire(owner, {time = now, cordon = account.cordon, cordon_source = account.cordon_source})
+    end
   end
-  later('DEL', PREFIX .. 'readers')
 end
-
-put_account(args.owner, {used = account.used})
-put('definitions', args.owner, nil)
-put('reports', args.owner, nil)
-rank('owners', args.owner, nil)
-rank('removed', args.owner, 0)
-rank('changes', args.owner, next_seq())
-made_room()
-return save_and_reply(true)
+record_change(args.change, removed)
+return save_and_reply({removed = removed, in_use = in_use})

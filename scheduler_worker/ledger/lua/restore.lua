@@ -1,5 +1,5 @@
 #!lua
--- needs: books requests
+-- needs: books requests changes retired
 --
 -- Writes lines of an export. What the ledger already has wins, so it is safe to run again.
 --
@@ -40,15 +40,42 @@ function restore.outcome(line)
   return true
 end
 
+function restore.retired(line)
+  if get('accounts', line.owner) or get('retired', line.owner) then return false end
+  retire(line.owner, line.status)
+  return true
+end
+
+local function last_entry(stream)
+  local found = redis.call('XREVRANGE', PREFIX .. stream, '+', '-', 'COUNT', 1)[1]
+  return found and found[1]
+end
+
+local function parts_of(entry)
+  local ms, number = string.match(entry, '(%d+)-(%d+)')
+  return tonumber(ms), tonumber(number)
+end
+
+local function follows(entry, other)
+  local ms, number = parts_of(entry)
+  local other_ms, other_number = parts_of(other)
+  return ms > other_ms or (ms == other_ms and number > other_number)
+end
+
 -- Entries keep their IDs, which are readers' cursors, so they go in only after every other.
-local newest = redis.call('XREVRANGE', PREFIX .. 'events', '+', '-', 'COUNT', 1)[1]
-newest = newest and newest[1] or state.trimmed or '0-0'
+local newest = last_entry('events') or state.trimmed or '0-0'
+local newest_change = last_entry('change_log') or '0-0'
+
+function restore.change(line)
+  if not follows(line.entry, newest_change) then return false end
+  newest_change = line.entry
+  append_change(line.entry, line.names, line.body)
+  return true
+end
 
 function restore.event(line)
-  local ms, number = string.match(line.entry, '(%d+)-(%d+)')
-  local newest_ms, newest_number = string.match(newest, '(%d+)-(%d+)')
-  ms, number, newest_ms = tonumber(ms), tonumber(number), tonumber(newest_ms)
-  if ms < newest_ms or (ms == newest_ms and number <= tonumber(newest_number)) then return false end
+  if not follows(line.entry, newest) then return false end
+  local ms, number = parts_of(line.entry)
   newest, state.clock, state.seq = line.entry, math.max(state.clock, ms), math.max(state.seq, number)
   later('XADD', PREFIX .. 'events', line.entry, 'event', line.event, 'why', line.why)
   remember(line.instance_ids, line.entry)

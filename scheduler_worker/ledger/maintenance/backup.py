@@ -9,16 +9,17 @@ from collections.abc import Iterator, Sequence
 
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.engine.state.allocation import POOL, PROJECT
+from scheduler_worker.ledger import changes
 from scheduler_worker.ledger.connection import Ledger, pack, unpack
 from scheduler_worker.ledger.constants import FORMAT
 from scheduler_worker.ledger.history import START, entry_order, split_outcome
 from scheduler_worker.ledger.maintenance.snapshot import take_snapshot
 
-HISTORY = ("event", "outcome")
+HISTORY = ("event", "outcome", "change")
 """The kinds of line that depend on no other."""
 
 _PAGE = 500
-_STATUS = ("free", "reported", "penalised_until", "witnesses")
+_STATUS = ("free", "reported", "penalised_until", "witnesses", "cordon_source")
 
 
 def export(ledger: Ledger) -> Iterator[Json]:
@@ -27,7 +28,12 @@ def export(ledger: Ledger) -> Iterator[Json]:
     hashes = snapshot.hashes
     yield {"saved": "format", "format": FORMAT}
     for owner, text in sorted(hashes["definitions"].items()):
-        yield _definition(owner, json.loads(text), hashes["accounts"][owner])
+        record = json.loads(text)
+        if layers := json.loads(hashes["layers"].get(owner, "{}")):
+            record = layers["base"] | {"overrides": layers["overrides"]}
+        yield _definition(owner, record, hashes["accounts"][owner])
+    for owner, status in sorted(hashes["retired"].items()):
+        yield {"saved": "retired", "owner": owner, "status": status}
     for owner, account in sorted(hashes["accounts"].items()):
         if status := {field: account[field] for field in _STATUS if field in account}:
             report = hashes["reports"].get(owner)
@@ -40,17 +46,21 @@ def export(ledger: Ledger) -> Iterator[Json]:
         yield {"saved": "request", "request_id": request_id, "pending": kept}
     yield from _events(ledger, snapshot.seq)
     yield from _outcomes(ledger, snapshot.seq)
+    for change in changes.until(ledger, snapshot.now):
+        yield {"saved": "change", "change": change}
 
 
 def restore(ledger: Ledger, lines: Sequence[Json]) -> int:
     """Write checked lines whose owners exist. Returns how many the ledger did not have."""
-    packed = [
-        line | {field: _blob(line[field]) for field in ("event", "why") if field in line}
-        for line in lines
-        if line["saved"] != "format"
-    ]
+    packed = [_prepared(line) for line in lines if line["saved"] != "format"]
     pages = (packed[start : start + _PAGE] for start in range(0, len(packed), _PAGE))
     return sum(sum(ledger.run("restore", {"lines": page})) for page in pages)
+
+
+def _prepared(line: Json) -> Json:
+    if line["saved"] == "change":
+        return {"saved": "change", **changes.restorable(line["change"])}
+    return line | {field: _blob(line[field]) for field in ("event", "why") if field in line}
 
 
 def _blob(value: Json | None) -> bytes:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, StringConstraints, TypeAdapter
 
+from scheduler_worker.contract.changes import Change
 from scheduler_worker.contract.events import Event
 from scheduler_worker.contract.fields import Json, Name, Record, Text
 from scheduler_worker.contract.requests import Group, Request, Spec
@@ -31,6 +32,7 @@ class _Status(Record):
         reported: Whole | None = None
         penalised_until: Whole | None = None
         witnesses: dict[Text, Whole] | None = None
+        cordon_source: Name | None = None
 
     class Report(Record):
         time: Whole
@@ -40,6 +42,17 @@ class _Status(Record):
     owner: Owner
     status: Fields
     report: Report | None
+
+
+class _Retired(Record):
+    class Fields(Record):
+        time: Whole
+        cordon: Text | None = None
+        cordon_source: Name | None = None
+
+    saved: Literal["retired"]
+    owner: Owner
+    status: Fields
 
 
 def _is_whole(allocation: Allocation) -> Allocation:
@@ -98,6 +111,14 @@ class _Event(Record):
     unpublished: bool
 
 
+class _Change(Record):
+    class Fields(Change):
+        id: EntryId
+
+    saved: Literal["change"]
+    change: Fields
+
+
 class _Trimmed(Record):
     saved: Literal["trimmed"]
     entry: EntryId
@@ -105,7 +126,8 @@ class _Trimmed(Record):
 
 _LINE: TypeAdapter[Record] = TypeAdapter(
     Annotated[
-        _Format | _Status | _Allocation | _Request | _Outcome | _Event | _Trimmed,
+        (_Format | _Status | _Retired | _Allocation | _Request)
+        | (_Outcome | _Event | _Change | _Trimmed),
         Field(discriminator="saved"),
     ]
 )

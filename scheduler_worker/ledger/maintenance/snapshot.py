@@ -21,7 +21,9 @@ _PAGE = 500
 _HASHES_AT_ONCE = 100
 _JOURNAL_TTL_MS = 30_000
 _REPLACED = "The ledger was replaced while it was being read"
-_TOP_LEVEL = ("definitions", "accounts", "groups", "allocations", "reports", "pending")
+_TOP_LEVEL = (
+    "definitions", "layers", "retired", "accounts", "groups", "allocations", "reports", "pending",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)

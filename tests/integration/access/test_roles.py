@@ -11,6 +11,7 @@ OPEN = {"GET /healthz", "GET /readyz"}
 VIEWER = OPEN | {
     "GET /metrics",
     "GET /v1/audit",
+    "GET /v1/changes",
     "GET /v1/events",
     "GET /v1/explanations/{id}",
     "GET /v1/failures",

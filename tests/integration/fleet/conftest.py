@@ -1,0 +1,18 @@
+import pytest
+
+from tests.support.cells import ThreadCell
+
+
+@pytest.fixture(scope="package")
+def _running(redis_server):
+    with ThreadCell(redis_server.url).start() as cell:
+        yield cell
+
+
+@pytest.fixture
+def cell(_running):
+    """One cell for all these tests, emptied for each."""
+    ledger = _running.ledger
+    if keys := ledger.client.keys(ledger.key("*")):
+        ledger.client.delete(*keys)
+    return _running
