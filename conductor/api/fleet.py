@@ -12,6 +12,7 @@ from conductor.api.shapes import HostBody, Limit, Page, PathName, PoolBody, retu
 from conductor.service import hosts
 from conductor.service.coalescer import Coalescer
 from conductor.service.conductor import Conductor
+from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.fields import Json, Name, Text
 from scheduler_worker.contract.hosts import (
     Cordon,
@@ -21,7 +22,6 @@ from scheduler_worker.contract.hosts import (
     Quota,
     QuotaStatus,
 )
-from scheduler_worker.engine.rules.demand import InvalidRequestError
 from scheduler_worker.engine.state.allocation import HOST, POOL, PROJECT
 from scheduler_worker.ledger import NotFoundError, owners
 from scheduler_worker.ledger.definitions import Definition, spoken

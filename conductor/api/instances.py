@@ -11,9 +11,9 @@ from conductor.api.reading import StrictRoute
 from conductor.api.shapes import Limit, Offset, Page, PathName, returns
 from conductor.service import adopting
 from conductor.service.conductor import Conductor
+from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.fields import Name
 from scheduler_worker.contract.instances import Adoption, Claim, Instance
-from scheduler_worker.engine.rules.demand import InvalidRequestError
 from scheduler_worker.ledger import ConflictError, instances
 from scheduler_worker.ledger.instances import Release
 from scheduler_worker.runtime.logs import log

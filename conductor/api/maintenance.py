@@ -17,9 +17,8 @@ from conductor.api.shapes import Drain, Repair, returns
 from conductor.files.import_data import ImportData
 from conductor.service import auditing, draining, importing
 from conductor.service.conductor import Conductor
-from scheduler_worker.contract.errors import describe
+from scheduler_worker.contract.errors import InvalidRequestError, describe
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.engine.rules.demand import InvalidRequestError
 from scheduler_worker.ledger.maintenance import audit, backup
 from scheduler_worker.runtime.bodies import parse_json
 from scheduler_worker.runtime.logs import log

@@ -11,8 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from scheduler_worker.bus import BusUnavailableError
-from scheduler_worker.contract.errors import describe, printable
-from scheduler_worker.engine.rules.demand import InvalidRequestError
+from scheduler_worker.contract.errors import InvalidRequestError, describe, printable
 from scheduler_worker.ledger import ConflictError, LedgerUnavailableError, NotFoundError
 from scheduler_worker.ledger.history import TrimmedError
 

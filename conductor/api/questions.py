@@ -24,7 +24,6 @@ from conductor.service.resilience import resilience as check_resilience
 from scheduler_worker.contract.events import Event, Failed
 from scheduler_worker.contract.fields import AttributeName, Json
 from scheduler_worker.contract.requests import Request
-from scheduler_worker.engine.analysis.capacity import capacity
 from scheduler_worker.ledger import NotFoundError, history
 
 Cursor = Annotated[str | None, Query(pattern=r"^([0-9]{1,18}-[0-9]{1,18})?$")]
@@ -67,7 +66,7 @@ def routes(conductor: Conductor) -> APIRouter:
     ) -> Response:
         """How many more of this VM fit, and what runs out first; also `by` an attribute."""
         with cell.world((), [question]) as world:
-            return answer(capacity(question.as_request(), world, by))
+            return answer(planning.count(question.as_request(), world, by))
 
     @router.get("/resilience", responses=returns(Json))
     def resilience(scope: Annotated[AttributeName, Query()] = "host") -> Response:

@@ -151,7 +151,7 @@ def _offline(requests: list[Request], files: list[Path], clone_gb: float | None)
     from conductor.clouds import read_fleet
     from conductor.service import planning
     from conductor.service.importing import world_of
-    from scheduler_worker.engine.rules.demand import InvalidRequestError
+    from scheduler_worker.contract.errors import InvalidRequestError
     from scheduler_worker.ledger.policy import policy_of
 
     data, warnings = read_fleet(files, linked_clone_gb=clone_gb)

@@ -1,7 +1,6 @@
 """The whole fleet in a few bytes a host."""
 
 import re
-from collections import Counter
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from scheduler_worker.engine.state.fleet import Fleet
 
 _USUAL_SCOPES = ("rack", "zone", "cluster")
 _MOST_ATTRIBUTES = 200
+_MOST_RESOURCES = 64
 _ABSENT = -1
 _OVERFULL = 101
 
@@ -24,7 +24,7 @@ def heatmap(fleet: Fleet, by: str | None, resource: str | None) -> Json:
     """
     hosts, attributes = fleet.hosts, _attributes(fleet)
     by = by or next((name for name in _USUAL_SCOPES if name in attributes), "host")
-    stocked = {name: column for name, column in hosts.columns.items() if column.present.any()}
+    stocked = {name: hosts.column(name) for name, _ in hosts.resources.most_common(_MOST_RESOURCES)}
     shown = [hosts.column(resource)] if resource else stocked.values()
     use = np.max([np.full(len(hosts), _ABSENT), *map(_percent_used, shown)], axis=0)
     states = np.where(fleet.ready, "r", np.where(hosts.cordoned, "c", "s"))
@@ -49,11 +49,8 @@ def heatmap(fleet: Fleet, by: str | None, resource: str | None) -> Json:
 
 
 def _attributes(fleet: Fleet) -> list[str]:
-    def commonest() -> list[str]:
-        counts = Counter(name for traits in fleet.traits.values() for name in traits.attributes)
-        return sorted(name for name, _ in counts.most_common(_MOST_ATTRIBUTES) if name != "host")
-
-    return fleet.by_definition.get("console attributes", commonest)
+    commonest = fleet.attribute_names.most_common(_MOST_ATTRIBUTES)
+    return sorted(name for name, _ in commonest if name != "host")
 
 
 def _groups(fleet: Fleet, by: str) -> list[tuple[str | None, list[int]]]:
@@ -61,7 +58,7 @@ def _groups(fleet: Fleet, by: str) -> list[tuple[str | None, list[int]]]:
     scope = fleet.scope(by)
     groups: dict[str | None, list[int]] = {}
     for row, code in enumerate(scope.codes.tolist()):
-        groups.setdefault(None if by == "host" else scope.domains[code], []).append(row)
+        groups.setdefault(None if by == "host" else scope.values[code], []).append(row)
     return sorted(groups.items(), key=lambda group: (group[0] is None, _natural(group[0] or "")))
 
 

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from threading import Lock
 
 from scheduler_worker.contract.requests import Spec
-from scheduler_worker.engine.state.world import World, group_key
+from scheduler_worker.engine.state.groups import group_key
+from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger import Ledger, LedgerUnavailableError
 from scheduler_worker.ledger.mirror import Mirror
 from scheduler_worker.runtime.metrics import OutcomeMetrics

@@ -2,10 +2,12 @@
 
 from conductor.service.cell import Cell
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.engine.analysis.evacuation import evacuate
+from scheduler_worker.engine.analysis.evacuation import Move, evacuate
 from scheduler_worker.engine.placement.adoption import FILLER
+from scheduler_worker.engine.rules.groups import POLICIES
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger import NotFoundError, changes, instances, owners
+from scheduler_worker.worker.rendering import render_refusal
 
 _SHOWN = ("reason", "message", "rejected", "closest")
 
@@ -21,16 +23,26 @@ def drain(cell: Cell, hosts: list[str], by: str, *, cordon: str | None, whole_gr
     # Read after the cordon, when no new claim can reach these hosts.
     residents = instances.residents(cell.ledger, hosts)
     with cell.world(residents) as world:
-        affine = [g for g in world.groups.values() if g.rule and g.rule[0] == "affinity"]
-        related = set(residents).union(*(m for group in affine for m in group.domains.values()))
+        affine = [
+            g for g in world.groups.values() if g.rule and POLICIES[g.rule.policy].binds_members
+        ]
+        related = set(residents).union(*(group.members for group in affine))
     with cell.world(related) as world:
         _check_known(hosts, world)
         status = [_status(host, residents, world) for host in hosts]
         steps = list(evacuate(set(hosts), residents, world, together=whole_groups))
 
-    blocked = [_blocked(step.instance_ids, step.refusal, hosts) for step in steps if step.refusal]
+    blocked = [
+        _blocked(step.instance_ids, render_refusal(step.refusal), hosts)
+        for step in steps
+        if step.refusal
+    ]
     blocked += [_unexplained(name) for name in residents if name.startswith(FILLER)]
-    return {"hosts": status, "steps": [s.moves for s in steps if s.moves], "blocked": blocked}
+    return {
+        "hosts": status,
+        "steps": [list(map(_move, s.moves)) for s in steps if s.moves],
+        "blocked": blocked,
+    }
 
 
 def _check_known(hosts: list[str], world: World) -> None:
@@ -49,6 +61,10 @@ def _status(host: str, residents: list[str], world: World) -> Json:
             elif allocation["site"]["host"] == host:
                 found["leaving" if target else "staying"].append(name)
     return {"host": host, "empty": not any(found.values()), **found}
+
+
+def _move(move: Move) -> Json:
+    return {"instance_id": move.instance_id, "from": move.source, "to": move.destination}
 
 
 def _blocked(instance_ids: list[str], refusal: Json, hosts: list[str]) -> Json:

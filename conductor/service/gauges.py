@@ -82,11 +82,10 @@ def _amounts(fleet: Fleet) -> Iterator[GaugeMetricFamily]:
             ("free", "What is unallocated on those that are ready, if any enforces a limit"),
         )
     )
-    for kind, owners, usable in (("host", fleet.hosts, fleet.ready), ("pool", fleet.pools, True)):
-        stocked = [name for name, column in owners.columns.items() if column.present.any()]
-        stocked.sort(key=lambda name: (name not in USUAL_RESOURCES, name))
+    for kind, table, usable in (("host", fleet.hosts, fleet.ready), ("pool", fleet.pools, True)):
+        stocked = sorted(table.resources, key=lambda name: (name not in USUAL_RESOURCES, name))
         for resource in stocked[:_MOST_RESOURCES]:
-            column, labels = owners.columns[resource], [kind, resource]
+            column, labels = table.column(resource), [kind, resource]
             capacity.add_metric(labels, column.capacity.sum(dtype=float) / 1000)
             used.add_metric(labels, (column.capacity - column.free).sum(dtype=float) / 1000)
             if (column.floor == 0).any():  # else it cannot run out

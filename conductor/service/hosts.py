@@ -8,12 +8,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from conductor.service.cell import Cell
 from scheduler_worker.contract import Constraint, Host, Spec
-from scheduler_worker.contract.errors import describe
+from scheduler_worker.contract.errors import InvalidRequestError, describe
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.hosts import HostPatch
 from scheduler_worker.contract.patches import merge_patch
-from scheduler_worker.engine.rules.demand import InvalidRequestError
-from scheduler_worker.engine.rules.filters.constraints import meeting
+from scheduler_worker.engine.rules.conditions import meeting
+from scheduler_worker.engine.rules.demand import Condition
 from scheduler_worker.ledger import Ledger, owners
 from scheduler_worker.ledger.overrides import Layers
 from scheduler_worker.runtime.bodies import parse_json
@@ -27,7 +27,7 @@ def select(cell: Cell, where: Sequence[Constraint]) -> list[str]:
         names = world.fleet.hosts.names
         chosen = np.ones(len(names), bool)
         for constraint in where:
-            chosen &= meeting(constraint, world.fleet)
+            chosen &= meeting(Condition(constraint), world.fleet)
         return [names[row] for row in np.flatnonzero(chosen)]
 
 

@@ -8,11 +8,12 @@ from typing import Any
 from conductor.files.import_data import ImportData
 from conductor.service import adopting
 from conductor.service.cell import Cell
+from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.fields import Json, to_milli
 from scheduler_worker.contract.instances import Adoption
 from scheduler_worker.engine.analysis.breaches import broken_groups, overfull
 from scheduler_worker.engine.placement.adoption import filler_id
-from scheduler_worker.engine.rules.demand import InvalidRequestError, check_group_rules
+from scheduler_worker.engine.placement.demands import check_group_rules
 from scheduler_worker.engine.state.allocation import HOST, POOL, PROJECT, footprint
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.policy import Policy
@@ -130,7 +131,7 @@ def _restore(name: str, allocation: Any, world: World) -> str:
     if name in world.instances:
         return "unchanged" if world.instances[name]["site"] == allocation["site"] else "kept"
     for owner in footprint(allocation):
-        table = world.fleet.owners_like(owner)
+        table = world.fleet.table_of(owner)
         if table is not None and owner.partition("/")[2] not in table.rows:
             raise InvalidRequestError(f"instance {name}: there is no {definitions.spoken(owner)}")
     check_group_rules(allocation["project"], allocation.get("groups", ()), world)

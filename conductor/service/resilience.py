@@ -63,5 +63,5 @@ def _first_stranded(hosts: set[str], residents: list[str], world: World) -> Json
                 world.set(name, allocation)
         for step in steps:
             if step.refusal:
-                return {"stranded": step.instance_ids, "message": step.refusal["message"]}
+                return {"stranded": step.instance_ids, "message": step.refusal.message}
     return None

@@ -10,9 +10,10 @@ from collections.abc import Hashable
 
 from conductor.service.cell import Cell
 from conductor.service.sender import Sender
+from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.requests import Request
 from scheduler_worker.engine.placement.attempt import Attempt
-from scheduler_worker.engine.rules.demand import InvalidRequestError, demands
+from scheduler_worker.engine.placement.demands import demands
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger import requests
 from scheduler_worker.runtime.logs import log

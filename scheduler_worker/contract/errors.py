@@ -12,6 +12,10 @@ _PATTERNS = {
 }
 
 
+class InvalidRequestError(Exception):
+    """What was asked is at odds with the cell's state, such as a group's rule."""
+
+
 def describe(errors: Iterable[Mapping[str, Any]]) -> str:
     """One line for the `errors()` of a pydantic ValidationError."""
     lines = [_line(error) for error in errors]

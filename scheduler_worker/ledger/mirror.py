@@ -7,7 +7,8 @@ from typing import Any
 from scheduler_worker.contract.hosts import Host, Pool
 from scheduler_worker.engine.state.allocation import HOST, POOL, Account
 from scheduler_worker.engine.state.fleet import Fleet
-from scheduler_worker.engine.state.world import GroupState, World
+from scheduler_worker.engine.state.groups import GroupRule, GroupState
+from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.connection import Ledger
 from scheduler_worker.ledger.policy import policy_of
 
@@ -96,10 +97,10 @@ def update_fleet(
     if hosts or pools:
         fleet.define(hosts, pools)
     for owner, account in accounts.items():
-        name, owners = owner.partition("/")[2], fleet.owners_like(owner)
-        if owners is not None:
+        name, table = owner.partition("/")[2], fleet.table_of(owner)
+        if table is not None:
             if account:
-                owners.settle(name, account)
+                table.apply_account(name, account)
         elif account and "revision" in account:
             fleet.quotas[name] = account
         else:
@@ -107,5 +108,5 @@ def update_fleet(
 
 
 def group_state(head: dict[str, Any], domains: dict[str, dict[str, str]]) -> GroupState:
-    rule = (head["policy"], head["scope"], head["max_per_domain"])
+    rule = GroupRule(head["policy"], head["scope"], head["max_per_domain"])
     return GroupState(rule, head["size"], domains)

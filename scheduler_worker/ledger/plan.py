@@ -31,7 +31,7 @@ def make_plan(
         plan["changes"].append({"instance_id": name, "revision": revision, "allocation": new})
         if isinstance(new, dict):
             for owner in new.get("target", new["site"])["charges"]:
-                if (owners := fleet.owners_like(owner)) is not None:
-                    row = owners.rows[owner.partition("/")[2]]
-                    plan["owners"][owner] = owners.revision.item(row)
+                if (table := fleet.table_of(owner)) is not None:
+                    row = table.rows[owner.partition("/")[2]]
+                    plan["owners"][owner] = table.revision.item(row)
     return plan

@@ -1,4 +1,4 @@
-"""Workers that pack all want the same host. While they lose races, each prefers its own stripe."""
+"""Workers that pack all want the same host. While they lose races, each prefers its own share."""
 
 import time
 
@@ -10,12 +10,12 @@ from scheduler_worker.engine.state.fleet import Fleet
 _LASTS_S = 10
 
 
-class Stripes:
+class Contention:
     def __init__(self) -> None:
         self._index, self._count = 0, 1
         self._until = 0.0
 
-    def share(self, worker: str, workers: list[str]) -> None:
+    def set_workers(self, worker: str, workers: list[str]) -> None:
         self._index, self._count = workers.index(worker), len(workers)
 
     def lost_a_race(self) -> None:
@@ -25,11 +25,12 @@ class Stripes:
         """A quiet system does what a dry run predicts."""
         self._until = 0
 
-    def mask(self, fleet: Fleet) -> Mask | None:
+    def own_share(self, fleet: Fleet) -> Mask | None:
+        """With n workers, every n-th host."""
         if self._count == 1 or time.monotonic() > self._until:
             return None
-        mine: Mask = fleet.by_definition.get(
-            ("stripe", self._index, self._count),
+        mine: Mask = fleet.cached(
+            ("own share", self._index, self._count),
             lambda: np.arange(len(fleet.hosts)) % self._count == self._index,
         )
         return mine

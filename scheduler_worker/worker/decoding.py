@@ -10,9 +10,10 @@ from scheduler_worker.bus import Delivery
 from scheduler_worker.bus.connect import JSON, MSGPACK
 from scheduler_worker.contract import limits
 from scheduler_worker.contract.errors import describe, printable
-from scheduler_worker.contract.events import Reason, failure
+from scheduler_worker.contract.events import Reason
 from scheduler_worker.contract.fields import Json, Name
 from scheduler_worker.contract.requests import Request
+from scheduler_worker.engine.explain.outcome import Refusal
 from scheduler_worker.ledger.requests import digest
 from scheduler_worker.runtime.bodies import Pairs, distinct, parse_json, parse_msgpack
 
@@ -20,7 +21,7 @@ _NAME: TypeAdapter[str] = TypeAdapter(Name)
 
 
 @dataclass(slots=True, kw_only=True)
-class Job:
+class WorkItem:
     """One request on its way through a worker."""
 
     request_id: str | None = None
@@ -31,9 +32,10 @@ class Job:
     body: str = ""
     digest: str = ""
     sent: int | None = None
-    doomed: Json | None = None
-    """The failure that it gets without being planned."""
-    avoid: dict[str, str] = field(default_factory=dict)
+    refusal: Refusal | None = None
+    """What it gets without being planned."""
+    disputed_hosts: dict[str, str] = field(default_factory=dict)
+    """Those that the engine chose and the commit refused, although nothing had changed."""
 
 
 class _Ambiguous(dict[str, Any]):
@@ -42,8 +44,8 @@ class _Ambiguous(dict[str, Any]):
     complaint: str
 
 
-def decode(delivery: Delivery) -> list[Job]:
-    """A job for each request in a message; a list's items fail singly."""
+def decode(delivery: Delivery) -> list[WorkItem]:
+    """An item for each request in a message; those in a list fail singly."""
     ambiguous: list[_Ambiguous] = []
 
     def make_map(pairs: Pairs) -> Json:
@@ -58,8 +60,8 @@ def decode(delivery: Delivery) -> list[Job]:
         content = _content(delivery, make_map)
     except ValueError as error:
         return [_malformed(None, printable(str(error)))]
-    items = content if isinstance(content, list) and content else [content]
-    return [(ambiguous and _spoiled(item)) or _job(item, delivery) for item in items]
+    listed = content if isinstance(content, list) and content else [content]
+    return [(ambiguous and _spoiled(raw)) or _item(raw, delivery) for raw in listed]
 
 
 def _content(delivery: Delivery, make_map: Callable[[Pairs], Json]) -> Any:
@@ -79,25 +81,25 @@ def _content(delivery: Delivery, make_map: Callable[[Pairs], Json]) -> Any:
     return content
 
 
-def _spoiled(item: Any) -> Job | None:
-    parts = [item]
+def _spoiled(raw: Any) -> WorkItem | None:
+    parts = [raw]
     for part in parts:
         if isinstance(part, _Ambiguous):
-            return _malformed(item, part.complaint)
+            return _malformed(raw, part.complaint)
         if isinstance(part, dict | list):
             parts.extend(part.values() if isinstance(part, dict) else part)
     return None
 
 
-def _job(item: Any, delivery: Delivery) -> Job:
+def _item(raw: Any, delivery: Delivery) -> WorkItem:
     try:
-        request = Request.model_validate(item)
+        request = Request.model_validate(raw)
     except ValidationError as error:
-        return _malformed(item, describe(error.errors(include_input=False, include_url=False)))
+        return _malformed(raw, describe(error.errors(include_input=False, include_url=False)))
     if request.request_id is None:
-        return _malformed(item, "request_id: is required in a request sent to the queue")
+        return _malformed(raw, "request_id: is required in a request sent to the queue")
     body = request.canonical()
-    job = Job(
+    item = WorkItem(
         request_id=request.request_id,
         instance_ids=request.instance_ids,
         project=request.project,
@@ -107,19 +109,19 @@ def _job(item: Any, delivery: Delivery) -> Job:
         sent=delivery.sent,
     )
     if delivery.dead:
-        job.doomed = failure(Reason.INTERNAL_ERROR, "No worker lived to finish this request")
-    return job
+        item.refusal = Refusal(Reason.INTERNAL_ERROR, "No worker lived to finish this request")
+    return item
 
 
-def _malformed(item: Any, complaint: str) -> Job:
-    fields = item if isinstance(item, dict) else {}
+def _malformed(raw: Any, complaint: str) -> WorkItem:
+    fields = raw if isinstance(raw, dict) else {}
     ids = fields.get("instance_ids")
-    return Job(
+    return WorkItem(
         request_id=_name(fields.get("request_id")),
         instance_ids=list(map(_name, ids[: limits.MAX_INSTANCES])) if isinstance(ids, list) else [],
         project=_name(fields.get("project", "default")) if fields else None,
         digest=digest(complaint),
-        doomed=failure(Reason.INVALID_REQUEST, complaint),
+        refusal=Refusal(Reason.INVALID_REQUEST, complaint),
     )
 
 

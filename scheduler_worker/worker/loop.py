@@ -16,7 +16,7 @@ from scheduler_worker.runtime.metrics import WorkerMetrics
 from scheduler_worker.runtime.retry import UnavailableError, retry_until
 from scheduler_worker.runtime.settings import Settings
 from scheduler_worker.worker.cycle import Cycle, Progress
-from scheduler_worker.worker.decoding import Job, decode
+from scheduler_worker.worker.decoding import WorkItem, decode
 
 _IDLE_S = 0.5
 _ROLL_CALL_S = 1.0
@@ -74,12 +74,12 @@ class Worker:
         size = self._settings.batch_size
         deliveries = self._retry_bus(self._bus.take, size, _IDLE_S)
         if not deliveries:
-            self._cycle.stripes.went_idle()
+            self._cycle.contention.went_idle()
             self._retry(self._cycle.mirror.look)
             self._retry(check_ready, self._ledger)
-        jobs = [job for delivery in deliveries for job in decode(delivery)]
-        for start in range(0, len(jobs), size):
-            self._batch(jobs[start : start + size])
+        items = [item for delivery in deliveries for item in decode(delivery)]
+        for start in range(0, len(items), size):
+            self._batch(items[start : start + size])
         if deliveries:
             # Unacknowledged messages come again, and find their outcomes already made.
             with suppress(BusUnavailableError):
@@ -87,24 +87,24 @@ class Worker:
         self._worked_at = time.monotonic()
 
     def _answer_roll_call(self) -> None:
-        self._cycle.stripes.share(self._name, presence.roll_call(self._ledger, self._name))
+        self._cycle.contention.set_workers(self._name, presence.roll_call(self._ledger, self._name))
         self._next_roll_call = time.monotonic() + _ROLL_CALL_S
 
-    def _batch(self, jobs: list[Job]) -> None:
-        self.metrics.batch_size.observe(len(jobs))
+    def _batch(self, items: list[WorkItem]) -> None:
+        self.metrics.batch_size.observe(len(items))
         taken = time.time()
-        for job in jobs:
-            if job.sent:
-                self.metrics.queue_wait.observe(max(0, taken - job.sent / 1000))
-        while jobs := self._decide(jobs):
+        for item in items:
+            if item.sent:
+                self.metrics.queue_wait.observe(max(0, taken - item.sent / 1000))
+        while items := self._decide(items):
             # If the queue takes nothing back, this worker tries them again itself.
             with suppress(BusBlockedError):
-                self._requeue(jobs)
+                self._requeue(items)
                 return
 
-    def _decide(self, jobs: list[Job]) -> list[Job]:
+    def _decide(self, items: list[WorkItem]) -> list[WorkItem]:
         """Returns those that lost every round."""
-        progress = Progress(jobs)
+        progress = Progress(items)
         self._retry(self._cycle.run, progress)
         try:
             dropped = self._retry_briefly(self._bus.publish_events, progress.events)
@@ -112,12 +112,12 @@ class Worker:
             history.mark_published(self._ledger, progress.receipts)
         except UnavailableError as error:
             log.warning("events stay in the outbox for a conductor to publish", cause=str(error))
-        return progress.jobs
+        return progress.items
 
-    def _requeue(self, jobs: list[Job]) -> None:
+    def _requeue(self, items: list[WorkItem]) -> None:
         by_time: defaultdict[int | None, list[str]] = defaultdict(list)
-        for job in jobs:
-            by_time[job.sent].append(job.body)
+        for item in items:
+            by_time[item.sent].append(item.body)
         for sent, bodies in by_time.items():
             self._retry_bus(self._bus.publish_requests, bodies, sent)
             self.metrics.requeued.inc(len(bodies))

@@ -1,11 +1,10 @@
-"""From a decision to its event, and to the proposal that the ledger commits."""
+"""From a decision to the proposal that the ledger commits."""
 
 from typing import NamedTuple
 
 import msgpack
 
-from scheduler_worker.contract.events import FAILED, SELECTED, WAITING
-from scheduler_worker.contract.fields import Json
+from scheduler_worker.contract.events import WAITING
 from scheduler_worker.engine.placement.planner import Decision
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.ledger.commit import (
@@ -19,42 +18,34 @@ from scheduler_worker.ledger.commit import (
 )
 from scheduler_worker.ledger.plan import make_plan
 from scheduler_worker.runtime.ids import event_head
-from scheduler_worker.worker.decoding import Job
+from scheduler_worker.worker.decoding import WorkItem
+from scheduler_worker.worker.rendering import render_choice, render_event
 
 _pack = msgpack.Packer().pack
 
 
 class Planned(NamedTuple):
-    job: Job
+    item: WorkItem
     decision: Decision
     proposal: Proposal
 
 
-def event_for(
-    decision: Decision, request_id: str | None, instance_ids: list[str], at: str | None = None
-) -> Json:
-    return {
-        **event_head(SELECTED if decision.choices else FAILED, at),
-        "request_id": request_id,
-        "instance_ids": instance_ids,
-        "project": decision.project,
-        **decision.outcome,
-        "warnings": decision.warnings,
-    }
-
-
-def prepare(job: Job, decision: Decision, fleet: Fleet, at: str, *, may_wait: bool) -> Planned:
-    request = job.request
-    wants_to_wait = request and request.wait_s and decision.outcome.get("retryable")
-    if wants_to_wait and not may_wait and not job.doomed:
+def prepare(
+    item: WorkItem, decision: Decision, fleet: Fleet, at: str, *, may_wait: bool
+) -> Planned:
+    request = item.request
+    wants_to_wait = (
+        request and request.wait_s and decision.refusal and decision.refusal.reason.retryable
+    )
+    if wants_to_wait and not may_wait and not item.refusal:
         decision.warnings = [*decision.warnings, "Too many requests are pending for this to wait"]
-    event = event_for(decision, job.request_id, job.instance_ids, at)
-    subject = _subject(job)
-    why = {"request": job.body, "choices": [choice.why for choice in decision.choices]}
+    event = render_event(decision, item.request_id, item.instance_ids, at)
+    subject = _subject(item)
+    why = {"request": item.body, "choices": [render_choice(choice) for choice in decision.choices]}
     packed, packed_why = _pack(event), _pack(why) if request else b""
     if not (request and decision.revisions):
         rejection = Rejection(kind="rejection", request=subject, event=packed, why=packed_why)
-        return Planned(job, decision, rejection)
+        return Planned(item, decision, rejection)
 
     ids, revisions = request.instance_ids, decision.revisions
     failed_boots = request.action == "retry" and bool(decision.demands)
@@ -67,7 +58,7 @@ def prepare(job: Job, decision: Decision, fleet: Fleet, at: str, *, may_wait: bo
             plan=make_plan(ids, revisions, decision.allocations, fleet),
             failed_boots=failed_boots,
         )
-        return Planned(job, decision, selection)
+        return Planned(item, decision, selection)
 
     refusal = Refusal(
         kind="refusal",
@@ -83,23 +74,23 @@ def prepare(job: Job, decision: Decision, fleet: Fleet, at: str, *, may_wait: bo
             wait_ms=round(request.wait_s * 1000),
             priority=request.priority,
             project=request.project,
-            body=job.body,
+            body=item.body,
             reason=event["reason"],
             message=event["message"],
         )
-    return Planned(job, decision, refusal)
+    return Planned(item, decision, refusal)
 
 
-def repeat(job: Job) -> Planned:
+def repeat(item: WorkItem) -> Planned:
     """For a request that has an outcome already, and so is not planned."""
-    nothing = Decision(project=job.project, outcome={})
-    return Planned(job, nothing, Repeat(kind="repeat", request=_subject(job)))
+    nothing = Decision(project=item.project)
+    return Planned(item, nothing, Repeat(kind="repeat", request=_subject(item)))
 
 
-def _subject(job: Job) -> Subject:
+def _subject(item: WorkItem) -> Subject:
     return Subject(
-        request_id=job.request_id,
-        digest=job.digest,
-        recorded=job.sent is not None,
-        instance_ids=[name for name in job.instance_ids if name],
+        request_id=item.request_id,
+        digest=item.digest,
+        recorded=item.sent is not None,
+        instance_ids=[name for name in item.instance_ids if name],
     )

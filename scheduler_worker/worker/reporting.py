@@ -5,12 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scheduler_worker.engine.rules.filters import all_checks
+from scheduler_worker.engine.rules.registry import all_checks
+from scheduler_worker.engine.rules.rule import RuleId
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.commit import Result
 from scheduler_worker.runtime.logs import log
 from scheduler_worker.runtime.metrics import WorkerMetrics
 from scheduler_worker.worker.outcomes import Planned
+from scheduler_worker.worker.rendering import render_outcome
 
 _QUIET_S = 60
 _MOST_NARROW_WARNINGS = 20
@@ -20,34 +22,36 @@ _MOST_NARROW_WARNINGS = 20
 class Reporter:
     def __init__(self, metrics: WorkerMetrics, narrow_share: float) -> None:
         self._metrics, self._narrow_share = metrics, narrow_share
-        self._warned: set[str] = set()
+        self._warned: set[RuleId] = set()
         self._period_ends = 0.0
 
     def report(self, planned: Planned, result: Result) -> None:
-        job, decision, _ = planned
-        outcome = decision.outcome
+        item, decision, _ = planned
         if result is Result.WRITTEN and decision.choices:
             self._metrics.count(None)
-            for each in outcome["selections"]:
+            for choice in decision.choices:
                 log.info(
                     "placed",
-                    request_id=job.request_id,
-                    instance_id=each["instance_id"],
-                    host=each["host"],
+                    request_id=item.request_id,
+                    instance_id=choice.instance_id,
+                    host=choice.site["host"],
                 )
             return
 
-        ids = {"request_id": job.request_id, "instance_ids": job.instance_ids}
+        ids = {"request_id": item.request_id, "instance_ids": item.instance_ids}
         if result is Result.WRITTEN:
+            outcome = render_outcome(decision)
             self._metrics.count(outcome["reason"])
             shown = {key: outcome[key] for key in ("reason", "message", "rejected", "closest")}
             log.warning("placement failed", **ids, project=decision.project, **shown)
         elif result is Result.WAITING:
+            outcome = render_outcome(decision)
             log.info("waiting", **ids, reason=outcome["reason"], message=outcome["message"])
         elif result is Result.LOST:
             self._metrics.conflicts.inc()
         elif result is Result.DISPUTED:
             self._metrics.disputes.inc()
+            outcome = render_outcome(decision)
             log.error(
                 "the ledger refused what the engine accepted; run the audit", **ids, **outcome
             )
@@ -66,23 +70,22 @@ class Reporter:
             self._warned, self._period_ends = set(), now + _QUIET_S
         if not narrow or len(self._warned) >= _MOST_NARROW_WARNINGS:
             return
-        job, decision, _ = min(narrow, key=_hosts_fitting)
+        item, decision, _ = min(narrow, key=_hosts_fitting)
         left = np.ones(len(world.fleet.hosts), bool)
-        for _, check in all_checks(decision.demands[0], world):
+        for each, check in all_checks(decision.demands[0], world):
             left &= check.passes
             if (count := int(np.count_nonzero(left))) < few:
-                if check.rule not in self._warned:
-                    self._warned.add(check.rule)
+                if (rule := RuleId(each.id, check.subject)) not in self._warned:
+                    self._warned.add(rule)
                     log.warning(
                         "a rule leaves few hosts",
-                        rule=check.rule,
+                        rule=check.text,
                         hosts_left=count,
                         hosts_total=len(left),
-                        request_id=job.request_id,
+                        request_id=item.request_id,
                     )
                 return
 
 
 def _hosts_fitting(planned: Planned) -> int:
-    count: int = planned.decision.choices[0].why["hosts_fitting"]
-    return count
+    return planned.decision.choices[0].hosts_fitting

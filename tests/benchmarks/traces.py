@@ -100,8 +100,8 @@ def fewest_hosts(rig):
             world.set(name, None)
         planner = Planner(world)
         for name, size in arriving.items():
-            [selection] = planner.plan(Request(**_request(name, size))).outcome["selections"]
-            opened.add(selection["host"])
+            [choice] = planner.plan(Request(**_request(name, size))).choices
+            opened.add(choice.site["host"])
     return {"azure.bound": bound, "azure.fewest": len(opened)}
 
 

@@ -101,7 +101,7 @@ def test_the_checker_fails_without_the_commits_guard(start_cell, monkeypatch, ch
     for batch in (requests[:2], requests[2:]):
         cycle = Cycle(cell.ledger, WorkerMetrics())
         progress = Progress(decode(Delivery(msgpack.packb(batch), MSGPACK)))
-        racers.append((cycle, cycle.plan(progress.jobs), progress))
+        racers.append((cycle, cycle.plan(progress.items), progress))
     for cycle, planned, progress in racers:
         cycle.commit(planned, progress)
         cycle.run(progress)

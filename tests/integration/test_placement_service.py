@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from conductor.clouds import BadInput, read_flavor, read_fleet
-from scheduler_worker.engine.state.matching import holds
+from tests.support.constraints import holds
 
 HEADERS = {"X-Auth-Token": "admin", "OpenStack-API-Version": "placement 1.39"}
 

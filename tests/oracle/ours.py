@@ -20,7 +20,7 @@ def verdicts(cloud):
     report.check()
     world, _ = world_of(fleet.data, Policy(), 0)
     return [
-        {each["host"]: each["rule"] for each in dry_run(_request(request), world)[1]}
+        {each.host: each.stopped_by for each in dry_run(_request(request), world)[1]}
         for request in cloud["requests"]
     ]
 

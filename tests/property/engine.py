@@ -3,17 +3,19 @@
 import json
 from collections import Counter, defaultdict
 
+from conductor.service import planning
 from scheduler_worker.contract import Request
 from scheduler_worker.contract.instances import Adoption
-from scheduler_worker.engine.analysis.dry_run import dry_run
 from scheduler_worker.engine.placement.adoption import adopted
 from scheduler_worker.engine.state.allocation import BUILDS
 from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.groups import rule_of
 from scheduler_worker.engine.state.policy import Policy
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.mirror import update_fleet
 
 NOW = 1_000_000
+HEAD = ("version", "type", "event_id", "time", "request_id", "instance_ids", "project")
 
 
 def milli(amounts):
@@ -50,8 +52,9 @@ def fresh(state):
 
 def plan(world, request):
     """The outcome, and the verdicts by host."""
-    decision, hosts = dry_run(Request.model_validate(request), world)
-    return decision.outcome | {"warnings": decision.warnings}, {h["host"]: h for h in hosts}
+    found = planning.plan(Request.model_validate(request), world)
+    outcome = {key: value for key, value in found["outcome"].items() if key not in HEAD}
+    return outcome, {h["host"]: h for h in found["hosts"]}
 
 
 def _accounts(state, records):
@@ -85,7 +88,7 @@ def _enter(vm, world):
     allocation = world.instances[name] = adopted(name, Adoption(**fields), world)
     for member in allocation.get("groups", ()):
         group = world.group(vm["project"], member["name"])
-        group.rule = (member["policy"], member["scope"], member["max_per_domain"])
+        group.rule = rule_of(member)
         group.size += 1
         if domain := allocation["site"].get("domains", {}).get(member["name"]):
-            group.domains.setdefault(domain, {})[name] = member.get("partition", "")
+            group.put(name, member.get("partition", ""), [domain])

@@ -12,6 +12,7 @@ from scheduler_worker.runtime.metrics import WorkerMetrics
 from scheduler_worker.runtime.settings import Settings
 from scheduler_worker.worker.cycle import Cycle, Progress
 from scheduler_worker.worker.decoding import decode
+from scheduler_worker.worker.rendering import render_outcome
 from tests.property.books import Books
 from tests.support.servers import wait_until
 
@@ -37,22 +38,24 @@ class Rig:
 
     def plan(self, worker, count):
         deliveries, self.queue = self.queue[:count], self.queue[count:]
-        if jobs := [job for delivery in deliveries for job in decode(delivery)]:
-            self.plans[worker] = self.cycles[worker].plan(jobs)
-            newcomer = Cycle(self.ledger, self.metrics).plan(jobs)
+        if items := [item for delivery in deliveries for item in decode(delivery)]:
+            self.plans[worker] = self.cycles[worker].plan(items)
+            newcomer = Cycle(self.ledger, self.metrics).plan(items)
             assert _decided(self.plans[worker]) == _decided(newcomer), "the mirror has drifted"
 
     def commit(self, worker):
         if not (planned := self.plans.pop(worker, None)):
             return
         before, progress = Books(self.ledger), Progress([])
-        self.note_finished([each.job.request_id for each in planned])
+        self.note_finished([each.item.request_id for each in planned])
         self.cycles[worker].commit(planned, progress)
-        assert not any(job.avoid for job in progress.jobs), "the commit disputed the engine"
-        self.queue += [Delivery(job.body.encode(), JSON, job.sent) for job in progress.jobs]
-        self.seen["planned again"] += len(progress.jobs)
+        assert not any(item.disputed_hosts for item in progress.items), (
+            "the commit disputed the engine"
+        )
+        self.queue += [Delivery(item.body.encode(), JSON, item.sent) for item in progress.items]
+        self.seen["planned again"] += len(progress.items)
 
-        asked = {each.job.request_id: each.job.request for each in planned}
+        asked = {each.item.request_id: each.item.request for each in planned}
         expected = before.holdings()
         after = Books(self.ledger)
         for event in map(unpack, progress.events):
@@ -105,4 +108,4 @@ class Rig:
 
 
 def _decided(planned):
-    return [each.decision.outcome for each in planned]
+    return [render_outcome(each.decision) for each in planned]

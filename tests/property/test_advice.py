@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from hypothesis import event, given, note, settings
 
+from conductor.service import planning
 from scheduler_worker.contract import Request
-from scheduler_worker.engine.analysis.capacity import capacity
 from scheduler_worker.engine.placement.planner import Planner
 from tests.property import generators, reference
 from tests.property.engine import fresh, plan
@@ -65,7 +65,7 @@ def test_capacity_is_how_many_real_requests_are_placed(rng):
     note(f"{state}\n{request}")
     if reference.is_invalid(state, request):
         return
-    answer = capacity(Request(**request), fresh(state), by="zone")
+    answer = planning.count(Request(**request), fresh(state), by="zone")
     assert min(answer["fits"], MOST_PLACED) == placed_one_by_one(state, request)
     assert answer["exact"] or answer["fits"] > MOST_PLACED
     for part in answer["by"]:

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 
 from scheduler_worker.contract import Request
 from scheduler_worker.engine.placement.planner import Planner
+from scheduler_worker.worker.rendering import render_outcome
 from tests.property import generators, reference
 from tests.property.engine import Follower, fresh, plan
 from tests.property.generators import seeds
@@ -64,6 +65,6 @@ def test_a_batch_is_decided_as_its_requests_would_be_singly(rng):
         request = first | {field: second[field], "instance_ids": ids}
         decision = planner.plan(Request(**request))
         alone, _ = plan(fresh(state), request)
-        assert decision.outcome | {"warnings": decision.warnings} == alone
+        assert render_outcome(decision) | {"warnings": decision.warnings} == alone
         for each in alone.get("selections", ()):
             state = reference.placed(state, request, each["instance_id"], each["host"])

@@ -14,8 +14,8 @@ from hypothesis.stateful import (
 
 from conductor.service.adopting import adopt
 from scheduler_worker.contract import Adoption, Host, Pool, Quota, Request
+from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.hosts import Heartbeat
-from scheduler_worker.engine.rules.demand import InvalidRequestError
 from scheduler_worker.ledger import ConflictError, NotFoundError, instances, owners, requests
 from scheduler_worker.ledger.maintenance.audit import DRIFT, audit
 from scheduler_worker.ledger.maintenance.snapshot import take_snapshot

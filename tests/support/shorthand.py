@@ -15,6 +15,7 @@ from scheduler_worker.bus.connect import JSON
 from scheduler_worker.runtime.metrics import WorkerMetrics
 from scheduler_worker.worker.cycle import Cycle, Progress
 from scheduler_worker.worker.decoding import decode
+from scheduler_worker.worker.rendering import render_outcome
 from tests.support.servers import wait_until
 
 GIB = 1024
@@ -144,8 +145,8 @@ class PausedWorker:
         self._cycle = Cycle(cell.ledger, self._metrics)
         self._cell, self._requests = cell, requests
         self.progress = Progress(decode(Delivery(json.dumps(requests).encode(), JSON)))
-        self._planned = self._cycle.plan(self.progress.jobs)
-        self.intended = [result(each.decision.outcome) for each in self._planned]
+        self._planned = self._cycle.plan(self.progress.items)
+        self.intended = [result(render_outcome(each.decision)) for each in self._planned]
 
     def finish(self):
         """Commit, plan again whatever lost, and return the results."""

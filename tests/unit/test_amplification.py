@@ -4,7 +4,7 @@ import pytest
 from pydantic import ValidationError
 
 from scheduler_worker.contract import Constraint, Host, Request
-from scheduler_worker.engine.rules.filters.constraints import values_seen
+from scheduler_worker.engine.rules.conditions import values_seen
 from scheduler_worker.engine.state.fleet import Fleet
 
 

@@ -2,96 +2,108 @@
 
 from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from scheduler_worker.contract.fields import INSTANCES, Json
+from scheduler_worker.contract.fields import INSTANCES
 from scheduler_worker.contract.requests import Request
 from scheduler_worker.engine.explain.verdicts import Verdicts
 from scheduler_worker.engine.explain.warnings import warnings_for
 from scheduler_worker.engine.placement.budget import Budget
 from scheduler_worker.engine.placement.choice import choose
-from scheduler_worker.engine.rules.demand import Demand, demands
-from scheduler_worker.engine.rules.filters import fitting
+from scheduler_worker.engine.placement.demands import demands
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.registry import fitting
 from scheduler_worker.engine.rules.slots import (
     PLENTY,
-    affinity_cells,
+    affinity_areas,
     host_limits,
     host_slots,
     is_exact,
-    most_in_cells,
+    most_in_areas,
     shared_limits,
 )
 from scheduler_worker.engine.state.allocation import ONE, Allocation
-from scheduler_worker.engine.state.arrays import Amounts, Mask, Rows
+from scheduler_worker.engine.state.arrays import Mask, Rows
 from scheduler_worker.engine.state.world import World
 
 
-def capacity(request: Request, world: World, by: str | None = None) -> Json:
-    """Each value of the attribute `by` is counted as if all the VMs were sent there."""
-    demand = demands(request, world, {})[0]
-    answer: Json = {"fits": 0, "exact": True, "limited_by": "no hosts"}
-    answer["warnings"] = warnings_for(demand, world.fleet)
+class Count(NamedTuple):
+    fits: int
+    exact: bool
+    """If not, `fits` is an upper bound."""
+    limited_by: str | None
+
+
+class Capacity(NamedTuple):
+    total: Count
+    by_value: dict[str | None, Count]
+    """Each is counted as if all the VMs were sent there. None is for the hosts without one."""
+    warnings: list[str]
+
+
+def capacity(request: Request, world: World, by: str | None = None) -> Capacity:
+    """For the whole fleet, and for each value of the attribute `by`."""
+    demand = demands(request, world)[0]
     if not world.fleet.hosts.names:
-        return answer | ({"by": []} if by else {})
-    count = _Count(demand, world)
-    answer |= count.within(np.arange(len(world.fleet.hosts)))
+        return Capacity(Count(0, True, "no hosts"), {}, [])
+    counter = _Counter(demand, world)
+    total, by_value = counter.within(np.arange(len(world.fleet.hosts))), {}
     if by:
         scope = world.fleet.scope(by)
         order = np.argsort(scope.codes, kind="stable")
         parts = np.split(order, np.flatnonzero(np.diff(scope.codes[order])) + 1)
-        found = [{"value": scope.domain(rows[0]), **count.within(rows)} for rows in parts]
-        answer["by"] = sorted(found, key=lambda each: (each["value"] is None, each["value"]))
-    return answer
+        for rows in sorted(parts, key=lambda rows: rows[0]):
+            by_value[scope.domain(rows[0])] = counter.within(rows)
+    return Capacity(total, by_value, warnings_for(demand, world.fleet))
 
 
-class _Count:
+class _Counter:
     def __init__(self, demand: Demand, world: World) -> None:
         self._demand, self._world = demand, world
         self._slots = host_slots(demand, world, fitting(demand, world))
         self._shared = shared_limits(demand, world)
-        self._cells = affinity_cells(demand, world)
+        self._areas = affinity_areas(demand, world)
         self._ends = self._first_to_run_out()
         self._budget = Budget()
 
-    def within(self, rows: Rows) -> Json:
-        """If the count is not `exact`, it is an upper bound."""
+    def within(self, rows: Rows) -> Count:
         reachable = self._reachable(rows)
-        cells = np.unique(self._cells[reachable], return_inverse=True)[1]
+        areas = np.unique(self._areas[reachable], return_inverse=True)[1]
         slots = self._slots[reachable]
         shared = [limit._replace(codes=limit.codes[reachable]) for limit in self._shared]
         bounds: list[tuple[int, str]] = [
-            (int(most_in_cells(cells, slots, []).max()), self._commonest_end(reachable)),
-            *((int(most_in_cells(cells, slots, [each]).max()), each.rule) for each in shared),
+            (int(most_in_areas(areas, slots, []).max()), self._commonest_end(reachable)),
+            *((int(most_in_areas(areas, slots, [each]).max()), each.text) for each in shared),
             *self._quota_bounds(),
         ]
         fits, limited_by = min(bounds, key=lambda bound: bound[0])
         if fits >= PLENTY:
-            return {"fits": PLENTY, "exact": False, "limited_by": None}
-        exact = not fits or (is_exact(shared) and not cells.any())
+            return Count(PLENTY, False, None)
+        exact = not fits or (is_exact(shared) and not areas.any())
         if not exact and (placed := self._simulate(rows, fits)) is not None:
             fits, exact = placed, True
-        return {"fits": fits, "exact": exact, "limited_by": limited_by}
+        return Count(fits, exact, limited_by)
 
     def _reachable(self, rows: Rows) -> Rows:
         """A new affinity group stays in the domain that its first member would be given."""
-        cells = self._cells[rows]
-        if (cells == cells[0]).all() or self._budget.left <= 0:
+        areas = self._areas[rows]
+        if (areas == areas[0]).all() or self._budget.left <= 0:
             return rows
         self._budget.spend(self._demand, self._world)
         first = choose(self._demand, self._world, self._mask(rows))
-        return rows if first is None else rows[cells == self._cells[first.row]]
+        return rows if first is None else rows[areas == self._areas[first.row]]
 
     def _mask(self, rows: Rows) -> Mask:
-        mask = np.zeros(len(self._cells), bool)
+        mask = np.zeros(len(self._areas), bool)
         mask[rows] = True
         return mask
 
     def _first_to_run_out(self) -> np.ndarray:
         """For each host, the rule that refuses it once it has taken all that it can."""
-        ends = np.array(Verdicts(self._demand, self._world).rules(), object)
-        limits: dict[str, Amounts] = host_limits(self._demand, self._world)
-        for rule, limit in reversed(limits.items()):
+        ends = np.array(Verdicts(self._demand, self._world).texts(), object)
+        for rule, limit in reversed(list(host_limits(self._demand, self._world))):
             ends[(self._slots > 0) & (limit == self._slots)] = rule
         return ends
 

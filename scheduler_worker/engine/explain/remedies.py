@@ -1,121 +1,96 @@
-"""Changes under which a refused request would fit. Each is verified by running the engine."""
+"""Changes under which a refused request might fit. The planner tries each before it is offered."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from scheduler_worker.contract.fields import Json, from_milli
+from scheduler_worker.contract.fields import from_milli
+from scheduler_worker.engine.explain.outcome import Change, Remedy
 from scheduler_worker.engine.explain.verdicts import Verdicts
-from scheduler_worker.engine.placement.budget import Budget
 from scheduler_worker.engine.rules.demand import Demand
-from scheduler_worker.engine.rules.filters.groups import rule_name
+from scheduler_worker.engine.rules.filters import constraints, groups, readiness, resources
+from scheduler_worker.engine.rules.groups import rule_text
+from scheduler_worker.engine.rules.quota import Excess
+from scheduler_worker.engine.rules.rule import RuleId
 from scheduler_worker.engine.state.fleet import Fleet
-
-_MOST_TRIALS = 8
-
-Fits = Callable[[Sequence[Demand], Budget], bool]
-"""Runs the engine on changed demands, quota included, and takes the result back."""
+from scheduler_worker.engine.state.world import World
 
 
 class Idea(NamedTuple):
-    text: str
-    change: Json
+    remedy: Remedy
     demands: Sequence[Demand]
     """As they would be after the change."""
+    change_world: Callable[[World], None] = lambda world: None
 
 
-def ideas(demands: Sequence[Demand], stuck: Demand, fleet: Fleet, verdicts: Verdicts) -> list[Idea]:
+def ideas(
+    demands: Sequence[Demand], stuck: Demand, fleet: Fleet, verdicts: Verdicts
+) -> Iterator[Idea]:
     """What might help, judged by the verdicts on the instance at which the search got stuck."""
-    return [
-        *_smaller(demands, stuck, fleet, verdicts),
-        *_more_hosts(demands, fleet, verdicts),
-        *_fewer_rules(demands, stuck, fleet, verdicts),
-    ]
+    yield from _smaller(demands, stuck, fleet, verdicts)
+    yield from _more_hosts(demands, fleet, verdicts)
+    yield from _fewer_rules(demands, stuck, fleet, verdicts)
 
 
 def fewer_instances(demands: Sequence[Demand], count: int) -> Idea:
     # Those left out no longer move, so they hold their affinity groups where they are.
-    left_out = {demand.instance_id for demand in demands[count:]}
-    companions = demands[0].companions - left_out
-    kept = [replace(demand, companions=companions) for demand in demands[:count]]
-    return Idea(f"fits with {count} of the instances", {"instances": count}, kept)
+    moving = dict.fromkeys(demand.instance_id for demand in demands[:count] if demand.source)
+    kept = [replace(demand, moving_together=moving) for demand in demands[:count]]
+    return Idea(Remedy(f"fits with {count} of the instances", Change.INSTANCES, count), kept)
 
 
-def verified(candidates: Sequence[Idea], fleet: Fleet, fits: Fits) -> list[Json]:
-    """The ideas that work, of as many as one budget lets us try."""
-    remedies, budget = [], Budget()
-    for text, change, demands in islice(candidates, _MOST_TRIALS):
-        with _revived(change, fleet):
-            if budget.left > 0 and fits(demands, budget):
-                remedies.append({"text": text, "change": change})
-    return remedies
+def raised_quota(excesses: Sequence[Excess]) -> Remedy:
+    limits: dict[str, float] = {e.resource: from_milli(e.used + e.needed) for e in excesses}
+    figures = " and ".join(f"{resource} {limit}" for resource, limit in limits.items())
+    return Remedy(f"fits with a quota of {figures}", Change.QUOTA, limits)
 
 
 def _smaller(
     demands: Sequence[Demand], stuck: Demand, fleet: Fleet, verdicts: Verdicts
 ) -> Iterator[Idea]:
     for resource, needed in stuck.resources.items():
-        most = int((fleet.spare(resource) * verdicts.passing_all_but(resource)).max(initial=0))
+        suitable = verdicts.passing_all_but(RuleId(resources.FILTER.id, resource))
+        most = int((fleet.spare(resource) * suitable).max(initial=0))
         if 0 < most < needed:
             smaller = [replace(d, resources={**d.resources, resource: most}) for d in demands]
             amount = from_milli(most)
-            yield Idea(f"fits with {resource} {amount}", {"resources": {resource: amount}}, smaller)
+            text = f"fits with {resource} {amount}"
+            yield Idea(Remedy(text, Change.RESOURCES, {resource: amount}), smaller)
 
 
 def _more_hosts(demands: Sequence[Demand], fleet: Fleet, verdicts: Verdicts) -> Iterator[Idea]:
-    if host := _first(verdicts, "cordoned", fleet):
-        yield Idea(f"fits if {host} is uncordoned", {"uncordon": host}, demands)
-    if host := _first(verdicts, "stale", fleet):
-        yield Idea(f"fits if {host} sends a heartbeat", {"heartbeat": host}, demands)
+    if host := _first(verdicts, readiness.CORDONED, fleet):
+        remedy = Remedy(f"fits if {host} is uncordoned", Change.UNCORDON, host)
+        yield Idea(remedy, demands, partial(World.set_cordoned, hosts=[host], cordoned=False))
+    if host := _first(verdicts, readiness.STALE, fleet):
+        remedy = Remedy(f"fits if {host} sends a heartbeat", Change.HEARTBEAT, host)
+        yield Idea(remedy, demands, partial(World.hear_from, host=host))
 
 
 def _fewer_rules(
     demands: Sequence[Demand], stuck: Demand, fleet: Fleet, verdicts: Verdicts
 ) -> Iterator[Idea]:
-    # Compared by their text, because as records `x = 1` equals `x = true`.
-    rules = {str(rule): rule for rule in stuck.constraints}
-    decisive = (text for text in rules if _first(verdicts, text, fleet))
-    for text in islice(decisive, _MOST_TRIALS):
-        freer = _without(text, demands)
-        yield Idea(f"fits without `{text}`", {"without_constraint": rules[text].to_json()}, freer)
+    for rule in dict.fromkeys(stuck.constraints):
+        if _first(verdicts, RuleId(constraints.FILTER.id, rule.id), fleet):
+            freer = [
+                replace(d, constraints=tuple(each for each in d.constraints if each != rule))
+                for d in demands
+            ]
+            text = f"fits without `{rule.text}`"
+            yield Idea(Remedy(text, Change.WITHOUT_CONSTRAINT, rule.constraint), freer)
 
     # A placed instance's groups cannot change.
-    for member in () if stuck.keeps else stuck.groups:
-        if _first(verdicts, text := rule_name(member), fleet):
+    for member in () if stuck.source else stuck.groups:
+        if _first(verdicts, RuleId(groups.FILTER.id, member["name"]), fleet):
             freer = [replace(d, groups=[g for g in d.groups if g != member]) for d in demands]
-            yield Idea(f"fits without `{text}`", {"without_group": member["name"]}, freer)
+            text = f"fits without `{rule_text(member)}`"
+            yield Idea(Remedy(text, Change.WITHOUT_GROUP, member["name"]), freer)
 
 
-def _without(rule: str, demands: Sequence[Demand]) -> list[Demand]:
-    return [replace(d, constraints=[c for c in d.constraints if str(c) != rule]) for d in demands]
-
-
-def _first(verdicts: Verdicts, rule: str, fleet: Fleet) -> str | None:
+def _first(verdicts: Verdicts, rule: RuleId, fleet: Fleet) -> str | None:
     """The first host that only this rule stops."""
     rows = np.flatnonzero(verdicts.passing_all_but(rule))
     return fleet.hosts.names[rows[0]] if len(rows) else None
-
-
-@contextmanager
-def _revived(change: Json, fleet: Fleet) -> Iterator[None]:
-    """The fleet as it would be if a host were uncordoned, or heard from."""
-    host = change.get("uncordon") or change.get("heartbeat")
-    if host is None:
-        yield
-        return
-    row = fleet.hosts.rows[host]
-    column, value = (
-        (fleet.hosts.cordoned, 0) if "uncordon" in change else (fleet.hosts.fresh_until, fleet.now)
-    )
-    before = column[row]
-    column[row] = value
-    fleet.tick(fleet.now)
-    try:
-        yield
-    finally:
-        column[row] = before
-        fleet.tick(fleet.now)

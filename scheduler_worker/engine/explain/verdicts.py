@@ -1,15 +1,26 @@
 """For one demand, the rule that stops each host."""
 
-from collections import Counter
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from scheduler_worker.contract.fields import Json
+from scheduler_worker.engine.explain.outcome import FunnelStep, NearMiss
 from scheduler_worker.engine.rules.demand import Demand
-from scheduler_worker.engine.rules.filters import all_checks
-from scheduler_worker.engine.rules.rule import Stage
+from scheduler_worker.engine.rules.registry import all_checks
+from scheduler_worker.engine.rules.rule import Check, RuleId, Stage
 from scheduler_worker.engine.state.arrays import Mask
 from scheduler_worker.engine.state.world import World
+
+
+class _Step(NamedTuple):
+    rule: RuleId
+    stage: Stage
+    check: Check
+    stopped: Mask
+    """The hosts that this check is the first to refuse."""
+    hosts: int
 
 
 class Verdicts:
@@ -17,64 +28,67 @@ class Verdicts:
 
     def __init__(self, demand: Demand, world: World) -> None:
         self._demand, self._fleet = demand, world.fleet
-        self.checks = all_checks(demand, world)
-        self.stopped: list[Mask] = []
-        """For each check, the hosts that it is the first to refuse."""
         self.fits: Mask = np.ones(len(world.fleet.hosts), bool)
-        for _, check in self.checks:
-            self.stopped.append(self.fits & ~check.passes)
+        self._steps: list[_Step] = []
+        for each, check in all_checks(demand, world):
+            stopped = self.fits & ~check.passes
+            rule, count = RuleId(each.id, check.subject), int(np.count_nonzero(stopped))
+            self._steps.append(_Step(rule, each.stage, check, stopped, count))
             self.fits &= check.passes
-        self._counts = [int(np.count_nonzero(hosts)) for hosts in self.stopped]
 
     @property
     def furthest(self) -> Stage | None:
         """The last stage at which any host was stopped."""
-        stages = (stage for (stage, _), n in zip(self.checks, self._counts, strict=True) if n)
-        return max(stages, default=None)
+        return max((step.stage for step in self._steps if step.hosts), default=None)
 
-    def rejected(self) -> list[Json]:
-        counts: Counter[str] = Counter()
-        for (_, check), count in zip(self.checks, self._counts, strict=True):
-            counts[check.rule] += count
-        return [{"rule": rule, "hosts": count} for rule, count in counts.items() if count]
+    def funnel(self) -> list[FunnelStep]:
+        return [FunnelStep(s.rule, s.stage, s.check.text, s.hosts) for s in self._steps]
 
-    def rules(self) -> list[str | None]:
-        """For each host, the rule that stops it."""
-        rules = np.full(len(self.fits), None, object)
-        for (_, check), hosts in zip(self.checks, self.stopped, strict=True):
-            rules[hosts] = check.rule
-        return list(rules)
+    def texts(self) -> list[str | None]:
+        """For each host, the text of the rule that stops it."""
+        texts = np.full(len(self.fits), None, object)
+        for step in self._steps:
+            if step.hosts:
+                texts[step.stopped] = step.check.text
+        return list(texts)
 
-    def passing_all_but(self, rule: str) -> Mask:
-        passes = np.ones(len(self.fits), bool)
-        for _, check in self.checks:
-            if check.rule != rule:
-                passes &= check.passes
+    def passing_all_but(self, rule: RuleId) -> Mask:
+        """The hosts that would fit without this rule."""
+        own = [step for step in self._steps if step.rule == rule]
+        passes: Mask = self._failures == sum(~step.check.passes for step in own)
         return passes
 
-    def closest(self, count: int) -> list[Json]:
+    def closest(self, count: int) -> list[NearMiss]:
         """The hosts nearest to fitting: those that got furthest, and of them that lack least."""
         lack = self._lack()
-        found: list[Json] = []
+        found: list[NearMiss] = []
         for stage in sorted(Stage, reverse=True):
-            stops = [i for i, (at, _) in enumerate(self.checks) if at == stage and self._counts[i]]
-            if not stops or len(found) == count:
+            steps = [step for step in self._steps if step.stage == stage and step.hosts]
+            if not steps or len(found) == count:
                 continue
-            distance = np.where(np.any([self.stopped[i] for i in stops], axis=0), lack, np.inf)
+            distance = np.where(np.any([step.stopped for step in steps], axis=0), lack, np.inf)
             while len(found) < count and distance[row := int(distance.argmin())] < np.inf:
                 distance[row] = np.inf
-                check = next(self.checks[i][1] for i in stops if self.stopped[i][row])
-                host = self._fleet.hosts.names[row]
-                found.append({"host": host, "rule": check.rule, **check.detail(row)})
+                rule, _, check, *_ = next(step for step in steps if step.stopped[row])
+                detail = check.detail(row) if check.detail else None
+                found.append(NearMiss(self._fleet.hosts.names[row], rule, check.text, detail))
         return found
 
-    def _lack(self) -> np.ndarray:
+    @cached_property
+    def _failures(self) -> NDArray[np.int16]:
+        """For each host, how many checks it fails."""
+        failures = np.full(len(self.fits), len(self._steps), np.int16)
+        for step in self._steps:
+            failures -= step.check.passes
+        return failures
+
+    def _lack(self) -> NDArray[np.float64]:
         """The missing shares of the resources, summed; each broken rule outweighs them all."""
         resources = self._demand.resources
         lack = np.zeros(len(self.fits))
         for resource, amount in resources.items():
             lack += np.maximum(amount - self._fleet.spare(resource), 0) / amount
-        for stage, check in self.checks:
-            if stage == Stage.RULES:
-                lack += (len(resources) + 1) * ~check.passes
+        for step in self._steps:
+            if step.stage == Stage.RULES:
+                lack += (len(resources) + 1) * ~step.check.passes
         return lack

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
+from functools import partial
 
 import numpy as np
 
 from scheduler_worker.contract.constraints import Constraint, spell
-from scheduler_worker.engine.rules.demand import Demand, fingerprint
+from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.state.fleet import Fleet
-from scheduler_worker.engine.state.matching import unreadable_as
+from scheduler_worker.engine.state.matching import needs_a, unreadable_as
 
 _MOST_WARNINGS = 20
 
@@ -26,46 +27,40 @@ def warnings_for(demand: Demand, fleet: Fleet) -> list[str]:
                 break
         return list(found)
 
-    key = ("warnings", *demand.resources, demand.rules_key, fingerprint(demand.preferences))
-    return fleet.by_definition.get(key, build)
+    scopes = tuple([member["scope"] for member in demand.groups])
+    key = ("warnings", *demand.resources, demand.constraints, demand.preferences, scopes)
+    return fleet.cached(key, build)
 
 
 def _warnings(demand: Demand, fleet: Fleet) -> Iterator[str]:
-    resources = fleet.by_definition.get("resource names", lambda: _resource_names(fleet))
     for resource in demand.resources:
-        if resource not in resources:
-            yield f"No host or pool has the resource {resource}{_nearest(resource, resources)}"
-    tests = [test for rule in (*demand.constraints, *demand.preferences) for test in rule.tests()]
-    named = [str(test.attribute) for test in tests] + [group["scope"] for group in demand.groups]
-    for name in named:
-        attributes = fleet.by_definition.get("attribute names", lambda: _attribute_names(fleet))
-        if name not in attributes:
-            yield f"No host has the attribute {name}{_nearest(name, attributes)}"
+        if resource not in fleet.hosts.resources and resource not in fleet.pools.resources:
+            known = {*fleet.hosts.resources, *fleet.pools.resources}
+            yield f"No host or pool has the resource {resource}{_nearest(resource, known)}"
+    conditions = (*demand.constraints, *demand.preferences)
+    tests = [test for each in conditions for test in each.constraint.tests()]
+    named = [str(test.attribute) for test in tests] + [member["scope"] for member in demand.groups]
+    for name in dict.fromkeys(named):
+        if not fleet.has_attribute(name):
+            known = {"host", *fleet.attribute_names}
+            yield f"No host has the attribute {name}{_nearest(name, known)}"
     for test in tests:
         yield from _unreadable(test, fleet)
 
 
 def _unreadable(test: Constraint, fleet: Fleet) -> Iterator[str]:
-    attribute = fleet.attribute(str(test.attribute))
-    for value in attribute.values:
-        if kind := unreadable_as(test, value):
-            count = np.count_nonzero(attribute.where(lambda each: bool(unreadable_as(test, each))))
-            example = "" if test.attribute == "host" else f", such as {spell(value):.80}"
-            hosts = "1 host" if count == 1 else f"{count} hosts"
-            yield f"{test.attribute} is unreadable as {kind} on {hosts}{example}"
-            return
+    if (kind := needs_a(test)) is None:
+        return
+    attribute = fleet.attribute(name := str(test.attribute))
+    rows = np.flatnonzero(fleet.where(attribute, kind, lambda: partial(unreadable_as, kind)))
+    if len(rows):
+        value = fleet.value(fleet.hosts.names[rows[0]], name)
+        example = "" if name == "host" else f", such as {spell(value):.80}"
+        hosts = "1 host" if len(rows) == 1 else f"{len(rows)} hosts"
+        yield f"{name} is unreadable as a {kind} on {hosts}{example}"
 
 
 def _nearest(name: str, known: Collection[str]) -> str:
     by_lower = {each.lower(): each for each in sorted(known)}
     matches = get_close_matches(name.lower(), by_lower, n=1, cutoff=0.4)
     return f"; the nearest is {by_lower[matches[0]]}" if matches else ""
-
-
-def _resource_names(fleet: Fleet) -> set[str]:
-    columns = (*fleet.hosts.columns.items(), *fleet.pools.columns.items())
-    return {name for name, column in columns if column.present.any()}
-
-
-def _attribute_names(fleet: Fleet) -> set[str]:
-    return {"host"}.union(*(traits.attributes for traits in fleet.traits.values()))

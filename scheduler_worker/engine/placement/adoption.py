@@ -2,15 +2,11 @@
 
 from hashlib import blake2b
 
+from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.instances import Adoption
 from scheduler_worker.engine.placement.choice import pools_for, site_on
-from scheduler_worker.engine.rules.demand import (
-    Demand,
-    InvalidRequestError,
-    check_group_rules,
-    in_milli,
-    stored_rules,
-)
+from scheduler_worker.engine.placement.demands import check_group_rules, in_milli, stored_rules
+from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.state.allocation import (
     HOST,
     PROJECT,
@@ -38,8 +34,6 @@ def adopted(instance_id: str, vm: Adoption, world: World) -> Allocation:
         instance_id=instance_id,
         project=vm.project,
         resources=in_milli(vm.resources),
-        constraints=(),
-        preferences=(),
         groups=groups,
         strategy=world.policy.strategy,
     )
@@ -80,15 +74,14 @@ def filler_id(owner: str) -> str:
 
 def filler(owner: str, reported: dict[str, float], world: World) -> Allocation | None:
     """The part of an owner's reported usage that the ledger's VMs do not explain, if any."""
-    owners, name = world.fleet.owners_like(owner), owner.partition("/")[2]
-    if owners is None or name not in owners.rows:
+    table, name = world.fleet.table_of(owner), owner.partition("/")[2]
+    if table is None or name not in table.rows:
         raise InvalidRequestError(f"usage is given for {owner.replace('/', ' ')}, which is unknown")
     old = world.instances.get(filler_id(owner))
-    before, row = resources_of(old["site"]) if old else {}, owners.rows[name]
+    before = resources_of(old["site"]) if old else {}
     rest = {}
     for resource, amount in in_milli(reported).items():
-        column = owners.column(resource)
-        explained = column.capacity.item(row) - column.free.item(row) - before.get(resource, 0)
+        explained = table.used(name, resource) - before.get(resource, 0)
         if amount > explained:
             rest[resource] = amount - explained
     if not rest:

@@ -1,18 +1,19 @@
 """Choosing a host for one instance."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from scheduler_worker.contract.fields import Json
 from scheduler_worker.engine.placement.ranking import best_rows
-from scheduler_worker.engine.rules.demand import Demand
-from scheduler_worker.engine.rules.filters import fitting
-from scheduler_worker.engine.rules.filters.constraints import values_seen
-from scheduler_worker.engine.rules.weighers import weigh
-from scheduler_worker.engine.state.allocation import Charges, Site, charges_for, pools_of
+from scheduler_worker.engine.rules.conditions import values_seen
+from scheduler_worker.engine.rules.demand import Condition, Demand
+from scheduler_worker.engine.rules.registry import fitting, weigh
+from scheduler_worker.engine.state.allocation import (
+    Charges,
+    Site,
+    charges_for,
+    pools_of,
+)
 from scheduler_worker.engine.state.arrays import Mask, Scores
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.world import World
@@ -21,36 +22,44 @@ _HOSTS_SHOWN = 3
 
 
 class Choice(NamedTuple):
+    """A host for an instance, and why that one."""
+
+    instance_id: str
     row: int
     site: Site
     pools: dict[str, str]
-    why: Json
+    hosts_total: int
+    hosts_fitting: int
+    values_seen: list[tuple[Condition, dict[str, Any]]]
+    """For each constraint, what the host has."""
+    best: list[tuple[str, dict[str, float]]]
+    """The best few hosts with their scores, the chosen one first."""
+    in_own_share: bool
+    """The worker was keeping to its share of the hosts, to avoid races."""
 
 
 def choose(demand: Demand, world: World, within: Mask | None = None) -> Choice | None:
     """The best host for a demand, if any fits. It changes nothing."""
-    if demand.keeps is None:
+    if demand.source is None:
         return _choose(demand, world, within)
-    with lent(demand, world.fleet):
+    with world.trial():
+        discount_source(demand, world)
         return _choose(demand, world, within)
 
 
-@contextmanager
-def lent(demand: Demand, fleet: Fleet) -> Iterator[None]:
-    """Count what a moving instance holds as free for it, even where the owner is overfull."""
-    loan: Charges = {}
-    for owner, amounts in demand.keeps["charges"].items() if demand.keeps else ():
-        if (owners := fleet.owners_like(owner)) is not None:
-            row = owners.rows[owner.partition("/")[2]]
-            loan[owner] = {
-                resource: amount + max(0, -owners.column(resource).free.item(row))
-                for resource, amount in amounts.items()
+def discount_source(demand: Demand, world: World) -> None:
+    """Count what a moving instance holds as free for it, even on an overfull host or pool."""
+    if demand.source is None:
+        return
+    charges: Charges = {}
+    for owner, amounts in demand.source["charges"].items():
+        if (table := world.fleet.table_of(owner)) is not None:
+            name = owner.partition("/")[2]
+            charges[owner] = {
+                r: amount + max(0, table.used(name, r) - table.stock(name, r).capacity)
+                for r, amount in amounts.items()
             }
-    fleet.charge(loan, -1)
-    try:
-        yield
-    finally:
-        fleet.charge(loan)
+    world.discount(charges)
 
 
 def site_on(host: str, demand: Demand, fleet: Fleet, pools: dict[str, str]) -> Site:
@@ -64,21 +73,21 @@ def site_on(host: str, demand: Demand, fleet: Fleet, pools: dict[str, str]) -> S
 
 def pools_for(host: str, demand: Demand, fleet: Fleet) -> dict[str, str]:
     """For each resource that a host lacks, the first of its pools with room, or else with any."""
-    listed = fleet.traits[host].pools
+    listed = fleet.properties[host].pools
     if not listed:
         return {}
-    row, rows = fleet.hosts.rows[host], fleet.pools.rows
-    current = pools_of(demand.keeps) if demand.keeps else {}
+    rows = fleet.pools.rows
+    current = pools_of(demand.source) if demand.source else {}
     chosen = {}
     for resource, amount in demand.resources.items():
-        if resource not in fleet.pools.columns or fleet.hosts.column(resource).present[row]:
+        if resource not in fleet.pools.resources or fleet.hosts.lists(host, resource):
             continue
-        stocked, spare = fleet.pools.columns[resource].present, fleet.pool_spare(resource)
+        spare = fleet.pool_spare(resource)
         ranked = [
             # A move leaves the data in the pool that it is in, if it can.
             (spare[rows[pool]] < amount, pool != current.get(resource), position, pool)
             for position, pool in enumerate(listed)
-            if pool in rows and stocked[rows[pool]]
+            if pool in rows and fleet.pools.lists(pool, resource)
         ]
         if ranked:
             chosen[resource] = min(ranked)[-1]
@@ -101,17 +110,15 @@ def _choose(demand: Demand, world: World, within: Mask | None) -> Choice | None:
     rows = best_rows(fits, scores, world, _HOSTS_SHOWN)
     names = fleet.hosts.names
     host = names[rows[0]]
-    why = {
-        "instance_id": demand.instance_id,
-        "hosts_total": len(names),
-        "hosts_fitting": count,
-        "constraints": [
-            {"rule": str(rule), "values": values_seen(rule, fleet, host)}
-            for rule in demand.constraints
-        ],
-        "best": [{"host": names[row], "scores": scores_at(scores, row)} for row in rows],
-    }
-    if world.stripe is not None:
-        why["striped"] = True
     pools = pools_for(host, demand, fleet)
-    return Choice(rows[0], site_on(host, demand, fleet, pools), pools, why)
+    return Choice(
+        instance_id=demand.instance_id,
+        row=rows[0],
+        site=site_on(host, demand, fleet, pools),
+        pools=pools,
+        hosts_total=len(names),
+        hosts_fitting=count,
+        values_seen=[(c, values_seen(c.constraint, fleet, host)) for c in demand.constraints],
+        best=[(names[row], scores_at(scores, row)) for row in rows],
+        in_own_share=world.own_share is not None,
+    )

@@ -1,31 +1,33 @@
 """A request in, a decision out."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from scheduler_worker.contract.events import Reason, failure
-from scheduler_worker.contract.fields import Json
+from scheduler_worker.contract.errors import InvalidRequestError
+from scheduler_worker.contract.events import Reason
 from scheduler_worker.contract.requests import Request
+from scheduler_worker.engine.explain.outcome import Refusal
 from scheduler_worker.engine.explain.warnings import warnings_for
 from scheduler_worker.engine.placement.attempt import Attempt
 from scheduler_worker.engine.placement.choice import Choice
-from scheduler_worker.engine.rules.demand import Demand, InvalidRequestError, demands, fingerprint
+from scheduler_worker.engine.placement.demands import demands
+from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.state.allocation import Allocation
 from scheduler_worker.engine.state.world import World
 
 
 @dataclass(slots=True, kw_only=True)
 class Decision:
+    """Either a choice and an allocation for each instance, or a refusal."""
+
     project: str | None
-    outcome: Json
-    """The fields that are particular to a selection or to a failure."""
-    warnings: list[str] = field(default_factory=list)
-    demands: Sequence[Demand] = ()
+    refusal: Refusal | None = None
     choices: Sequence[Choice] = ()
+    allocations: Sequence[Allocation] = ()
+    warnings: Sequence[str] = ()
+    demands: Sequence[Demand] = ()
     revisions: Sequence[int] = ()
     """For each instance, the revision planned on: 0 if it was absent."""
-    allocations: Sequence[Allocation] = ()
-    """For each instance of a selection, what it is to hold."""
 
 
 class Planner:
@@ -36,55 +38,50 @@ class Planner:
 
     def __init__(self, world: World) -> None:
         self.world = world
-        self._refusals: dict[Hashable, Json] = {}
+        self._refusals: dict[Hashable, Refusal] = {}
         """Those made since the last selection, so that a burst is explained once."""
 
-    def plan(self, request: Request, avoid: Mapping[str, str] | None = None) -> Decision:
+    def plan(self, request: Request, excluded: Mapping[str, str] | None = None) -> Decision:
         world, ids = self.world, request.instance_ids
         # An instance planned earlier in this batch has no revision yet, and matches none.
         revisions = [
             old.get("revision", -1) if (old := world.instances.get(name)) else 0 for name in ids
         ]
         try:
-            wanted = demands(request, world, avoid or {})
+            wanted = demands(request, world, excluded)
         except InvalidRequestError as error:
-            outcome = failure(Reason.INVALID_REQUEST, str(error))
-            return Decision(project=request.project, outcome=outcome, revisions=revisions)
+            invalid = Refusal(Reason.INVALID_REQUEST, str(error))
+            return Decision(project=request.project, refusal=invalid, revisions=revisions)
 
-        choices, outcome = self._decide(request, wanted)
+        choices, refusal = self._decide(request, wanted)
         return Decision(
             project=wanted[0].project,
-            outcome=outcome,
+            refusal=refusal,
+            choices=choices,
+            allocations=[world.instances[name] for name in ids] if choices else (),
             warnings=warnings_for(wanted[0], world.fleet),
             demands=wanted,
-            choices=choices,
             revisions=revisions,
-            allocations=[world.instances[name] for name in ids] if choices else (),
         )
 
-    def _decide(self, request: Request, wanted: list[Demand]) -> tuple[Sequence[Choice], Json]:
-        if self._refusals and (known := self._refusals.get(likeness(request, wanted))):
+    def _decide(
+        self, request: Request, wanted: list[Demand]
+    ) -> tuple[Sequence[Choice], Refusal | None]:
+        if self._refusals and (known := self._refusals.get(refusal_key(request, wanted))):
             return (), known
         attempt = Attempt(request, self.world)
         found = attempt.run(wanted)
         if len(found.choices) < len(wanted):
-            refusal = self._refusals[likeness(request, wanted)] = attempt.refusal(wanted, found)
+            refusal = self._refusals[refusal_key(request, wanted)] = attempt.refusal(wanted, found)
             return (), refusal
         self._refusals.clear()
-        selections = [
-            {"instance_id": name, "host": choice.site["host"], "pools": choice.pools}
-            for name, choice in zip(request.instance_ids, found.choices, strict=True)
-        ]
-        return found.choices, {"selections": selections}
+        return found.choices, None
 
 
-def likeness(request: Request, wanted: Sequence[Demand]) -> Hashable:
+def refusal_key(request: Request, wanted: Sequence[Demand]) -> Hashable:
     """Equal for requests that one world refuses in the same words."""
     if request.action != "place":
         return request.canonical()
-    first = wanted[0]
-    ranking = (first.strategy, fingerprint(first.preferences))
-    others = repr((first.groups, first.avoid))
     # Only a refusal of several instances can name one of them, as the blocker of another.
-    ids = tuple(request.instance_ids) if first.groups and len(wanted) > 1 else len(wanted)
-    return first.key, first.project, first.held, ranking, others, ids
+    may_be_named = wanted[0].groups and len(wanted) > 1
+    return wanted[0].key, tuple(request.instance_ids) if may_be_named else len(wanted)

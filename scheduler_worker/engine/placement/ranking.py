@@ -7,8 +7,9 @@ import numpy as np
 from scheduler_worker.engine.state.arrays import Mask, Scores
 from scheduler_worker.engine.state.world import World
 
-_OUT = np.float32(2)
-"""Taken from the score of a host that is out of the running, which puts it below zero."""
+_OUT = np.float32(1e30)
+"""Taken from the score of a host that is out of the running. No score can make up for it."""
+_LOWEST_SCORE = -1e29
 
 
 def best_rows(fits: Mask, scores: dict[str, Scores], world: World, count: int) -> list[int]:
@@ -16,10 +17,10 @@ def best_rows(fits: Mask, scores: dict[str, Scores], world: World, count: int) -
     weights = world.policy.weights
     tiers = list(scores.values()) if weights is None else [_weighted(scores, world)]
     rows = _best(fits, tiers, count)
-    if world.stripe is None or not rows:
+    if world.own_share is None or not rows:
         return rows
-    # A stripe relaxes the strategy alone: it picks among hosts that equal the best in all else.
-    equals = fits & world.stripe
+    # A worker's share overrides only the strategy: among hosts that equal the best in all else.
+    equals = fits & world.own_share
     for name, each in scores.items():
         if name != "strategy":
             equals &= each == each[rows[0]]
@@ -41,11 +42,11 @@ def _best(running: Mask, tiers: Sequence[Scores], count: int) -> list[int]:
     rows: list[int] = []
     while len(rows) < count:
         row = int(scores.argmax())
-        if scores[row] < 0:
+        if scores.item(row) < _LOWEST_SCORE:
             break
         if len(tiers) == 1:
             rows.append(row)
-            scores[row] = -1
+            scores[row] = -_OUT
         else:
             tied = scores == scores[row]
             rows += _best(tied, tiers[1:], count - len(rows))
@@ -59,5 +60,5 @@ def _masked(scores: Scores, out: Mask) -> Scores:
     if np.count_nonzero(out) > len(out) // 32:
         return np.subtract(scores, _OUT * out, dtype=np.float32)
     masked = scores.copy()
-    masked[out] = -1
+    masked[out] = -_OUT
     return masked

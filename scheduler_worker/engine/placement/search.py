@@ -6,22 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_worker.engine.placement.budget import WHOLE, Budget
-from scheduler_worker.engine.placement.choice import Choice, choose, lent
+from scheduler_worker.engine.placement.choice import Choice, choose, discount_source
 from scheduler_worker.engine.rules.demand import Demand
-from scheduler_worker.engine.rules.filters import fitting
+from scheduler_worker.engine.rules.registry import fitting
 from scheduler_worker.engine.rules.slots import (
-    affinity_cells,
+    affinity_areas,
     host_slots,
-    most_in_cells,
+    most_in_areas,
     shared_limits,
 )
 from scheduler_worker.engine.state.arrays import Mask, Rows
 from scheduler_worker.engine.state.world import World
 
-_SHARE_OF_A_CELL = WHOLE // 5
+_SHARE_OF_AN_AREA = WHOLE // 5
 """One hard affinity domain must not keep the others from being tried."""
 
-Take = Callable[[Demand, Choice], None]
+Claim = Callable[[Demand, Choice], None]
 """Writes a choice into the world."""
 
 
@@ -33,7 +33,7 @@ class Found(NamedTuple):
 
 
 def search(
-    demands: Sequence[Demand], world: World, take: Take, budget: Budget | None = None
+    demands: Sequence[Demand], world: World, claim: Claim, budget: Budget | None = None
 ) -> Found:
     """Leaves the choices in the world if every demand has one, and nothing otherwise."""
     mark = world.mark()
@@ -43,8 +43,8 @@ def search(
             world.undo_to(mark)
             if not choices:
                 return Found([])
-            return _Backtracking(demands, world, take, budget or Budget(), choices).run()
-        take(demand, choice)
+            return _Backtracking(demands, world, claim, budget or Budget(), choices).run()
+        claim(demand, choice)
         choices.append(choice)
         if budget:
             budget.spend(demand, world)
@@ -54,74 +54,76 @@ def search(
 class _Backtracking:
     """What follows when giving each instance its best host in turn has failed.
 
-    It tries one cell at a time: hosts that the request's new affinity groups could span.
+    It tries one area at a time: hosts that the request's new affinity groups could span.
     """
 
     def __init__(
         self,
         demands: Sequence[Demand],
         world: World,
-        take: Take,
+        claim: Claim,
         budget: Budget,
         furthest: list[Choice],
     ) -> None:
-        self._demands, self._world, self._take, self._budget = demands, world, take, budget
+        self._demands, self._world, self._claim, self._budget = demands, world, claim, budget
         self._furthest = furthest
         """The longest run of choices after which no host fitted."""
         self._exhausted = False
         first = demands[0]
-        traits = (first.key, first.groups, first.avoid, None)
-        self._alike = all((d.key, d.groups, d.avoid, d.keeps) == traits for d in demands)
+        self._alike = first.source is None and all(d.key == first.key for d in demands)
         # The order of alike instances cannot matter, except for which pool each finds room in.
-        self._symmetric = self._alike and not first.resources.keys() & world.fleet.pools.columns
+        self._symmetric = (
+            self._alike and not first.resources.keys() & world.fleet.pools.resources.keys()
+        )
 
     def run(self) -> Found:
         first, world = self._demands[0], self._world
-        cells = affinity_cells(first, world)
-        untried = self._promising(cells)
+        areas = affinity_areas(first, world)
+        untried = self._worth_trying(areas)
         while (choice := choose(first, world, untried)) is not None:
             if self._budget.left <= 0:
                 return Found(self._furthest, exhausted=True)
             self._budget.spend(first, world)
-            cell = cells == cells[choice.row]
-            untried &= ~cell
-            kept_back = max(0, self._budget.left - _SHARE_OF_A_CELL) if untried.any() else 0
-            if choices := self._extend(cell, kept_back):
+            area = areas == areas[choice.row]
+            untried &= ~area
+            kept_back = max(0, self._budget.left - _SHARE_OF_AN_AREA) if untried.any() else 0
+            if choices := self._extend(area, kept_back):
                 return Found(choices)
         return Found(self._furthest, self._exhausted)
 
-    def _promising(self, cells: Rows) -> Mask:
+    def _worth_trying(self, areas: Rows) -> Mask:
         """The hosts of the affinity domains that counting alone does not rule out."""
         first, world = self._demands[0], self._world
-        everywhere = np.ones(len(cells), bool)
+        everywhere = np.ones(len(areas), bool)
         if self._alike:
             limits = shared_limits(first, world)
             slots = host_slots(first, world, fitting(first, world))
-            most = most_in_cells(cells, slots, limits)
-            enough: Mask = most[cells] >= len(self._demands)
+            most = most_in_areas(areas, slots, limits)
+            enough: Mask = most[areas] >= len(self._demands)
             return enough
         # Unlike instances: each needs some host in the domain that they are to share.
         for demand in self._demands[1:]:
-            if demand.groups == first.groups and cells.any():
-                with lent(demand, world.fleet):
-                    everywhere &= np.bincount(cells, fitting(demand, world))[cells] > 0
+            if demand.groups == first.groups and areas.any():
+                with world.trial():
+                    discount_source(demand, world)
+                    everywhere &= np.bincount(areas, fitting(demand, world))[areas] > 0
         return everywhere
 
-    def _extend(self, cell: Mask, kept_back: int) -> list[Choice]:
-        """Depth first, with the first instance on a host of this cell."""
+    def _extend(self, area: Mask, kept_back: int) -> list[Choice]:
+        """Depth first, with the first instance on a host of this area."""
         world, demands = self._world, self._demands
         start = world.mark()
         choices: list[Choice] = []
         marks: list[int] = []
-        allowed = [cell]
+        allowed = [area]
         while len(choices) < len(demands):
             demand = demands[len(choices)]
             self._budget.spend(demand, world)
             if choice := choose(demand, world, allowed[-1]):
                 marks.append(world.mark())
-                self._take(demand, choice)
+                self._claim(demand, choice)
                 choices.append(choice)
-                allowed.append(allowed[-1].copy() if self._symmetric else np.ones_like(cell))
+                allowed.append(allowed[-1].copy() if self._symmetric else np.ones_like(area))
                 continue
             self._furthest = max(self._furthest, choices[:], key=len)
             if not choices or self._budget.left <= kept_back:

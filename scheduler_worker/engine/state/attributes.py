@@ -1,59 +1,99 @@
-"""One attribute across all hosts, so that a rule is worked out once per distinct value."""
+"""One property of every host, stored as its distinct values and a code for each host.
 
-from collections.abc import Hashable, Iterable, Mapping
+So a test is worked out once for each distinct value, and a changed host costs one entry.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from scheduler_worker.engine.state.arrays import Mask, Rows
-from scheduler_worker.engine.state.matching import Predicate, domain_name
+from scheduler_worker.engine.state.matching import Predicate
+
+_MOST_ADDED_BYTES = 4 << 20
+_BYTES_A_VALUE = 200
 
 
 class Attribute:
-    def __init__(self, by_host: Iterable[Any]) -> None:
+    def __init__(self, value_of: Callable[[str], Any], hosts: Sequence[str]) -> None:
+        self._value_of = value_of
         self.values: list[Any] = []
-        """The distinct values; None stands for a missing attribute."""
-        seen: dict[Hashable, int] = {}
-        codes = []
-        for value in by_host:
-            key = tuple(value) if isinstance(value, list) else (type(value), value)
-            if key not in seen:
-                seen[key] = len(self.values)
-                self.values.append(value)
-            codes.append(seen[key])
-        self.codes: Rows = np.array(codes, np.intp)
-        self.nbytes = self.codes.nbytes + 8 * len(self.values)
+        """By code; None stands for a missing value. Some may no longer be on any host."""
+        self._codes: dict[Hashable, int] = {}
+        self.codes: Rows = np.array([self._code(value_of(host)) for host in hosts], np.intp)
+        self._codes_are_rows = len(self.values) == len(hosts)
+        self.identity = object()
+        """Tells this numbering of the values from any other."""
+        self.nbytes = self.codes.nbytes + _BYTES_A_VALUE * len(self.values)
+        self._added_bytes = 0
 
-    def where(self, predicate: Predicate) -> Mask:
-        return np.array([predicate(value) for value in self.values], bool).take(self.codes)
+    @property
+    def is_bloated(self) -> bool:
+        """Values are never taken out, so after many changes it is better built again."""
+        return self._added_bytes > _MOST_ADDED_BYTES
+
+    def patch(self, sources: Rows | None, changed: Mapping[str, int]) -> None:
+        """Follow hosts to their new rows, if `sources` gives any, and read the changed again."""
+        if sources is not None:
+            self.codes = np.append(self.codes, 0)[sources]
+        known = len(self.values)
+        for host, row in changed.items():
+            self.codes[row] = self._code(self._value_of(host))
+        self._codes_are_rows &= np.array_equal(self.codes, np.arange(len(self.values)))
+        self._added_bytes += sum(_BYTES_A_VALUE + len(repr(each)) for each in self.values[known:])
+
+    def codes_in_use(self) -> Rows:
+        return np.flatnonzero(np.bincount(self.codes))
+
+    def to_hosts(self, by_code: NDArray[Any]) -> NDArray[Any]:
+        return by_code if self._codes_are_rows else by_code.take(self.codes)
+
+    def _code(self, value: Any) -> int:
+        # With its type, because to Python True equals 1.
+        is_plain = value is None or type(value) is str
+        key: Any = value if is_plain else (type(value), _frozen(value))
+        code = self._codes.setdefault(key, len(self.values))
+        if code == len(self.values):
+            self.values.append(value)
+        return code
 
 
-class Scope:
-    """The hosts divided into domains by an attribute."""
-
-    def __init__(self, name: str, attribute: Attribute) -> None:
-        names = [domain_name(name, value) for value in attribute.values]
-        self.domains: list[str | None] = list(dict.fromkeys(names))
-        """By code; None gathers the hosts that are in no domain."""
-        self._codes = {domain: code for code, domain in enumerate(self.domains)}
-        self.codes: Rows = np.array([self._codes[name] for name in names], np.intp)[attribute.codes]
-        self.covered: Mask = self.codes != self._codes.get(None, -1)
-        self.nbytes = self.codes.nbytes + 100 * len(self.domains)
+class Scope(Attribute):
+    """The hosts divided into domains. The value None gathers those that are in no domain."""
 
     def domain(self, row: int) -> str | None:
-        found: str | None = self.domains[self.codes.item(row)]
+        found: str | None = self.values[self.codes.item(row)]
         return found
 
-    def table(self, values: Mapping[str, Any], default: Any, dtype: DTypeLike) -> NDArray[Any]:
-        """A value for each domain, by code."""
-        table = np.full(len(self.domains), default, dtype)
-        for domain, value in values.items():
-            if (code := self._codes.get(domain)) is not None:
-                table[code] = value
-        return table
+    def code(self, domain: str | None) -> int | None:
+        return self._codes.get(domain)
 
-    def to_hosts(self, table: NDArray[Any]) -> NDArray[Any]:
-        """For each host, its domain's value."""
-        # Codes follow first appearance, so with a domain for each host they are the rows.
-        return table if len(table) == len(self.codes) else table.take(self.codes)
+    def among(self, domains: Iterable[str]) -> Mask:
+        """By code, whether a domain is one of these."""
+        found = np.zeros(len(self.values), bool)
+        found[[code for domain in domains if (code := self.code(domain)) is not None]] = True
+        return found
+
+
+class Answers:
+    """What one test says of each of an attribute's values. It is asked about each only once."""
+
+    def __init__(self, attribute: Attribute) -> None:
+        self._by_code = np.full(len(attribute.values), -1, np.int8)
+        self.nbytes = self._by_code.nbytes
+
+    def by_host(self, attribute: Attribute, make_test: Callable[[], Predicate]) -> Mask:
+        if added := len(attribute.values) - len(self._by_code):
+            self._by_code = np.append(self._by_code, np.full(added, -1, np.int8))
+        answers = attribute.to_hosts(self._by_code)
+        if len(unasked := np.unique(attribute.codes[answers < 0])):
+            test, values = make_test(), attribute.values
+            self._by_code[unasked] = [test(values[code]) for code in unasked.tolist()]
+            answers = attribute.to_hosts(self._by_code)
+        return answers.astype(bool)
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list) else value

@@ -3,37 +3,36 @@
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
+from cachetools import LRUCache
+
 T = TypeVar("T")
 
-_BUDGET_BYTES = 64 << 20
+_MOST_BYTES = 64 << 20
 _MOST_ENTRIES = 4096
 """A small fleet's values are so small that bytes alone would keep every one-off rule for days."""
 
 
-class Memo:
-    """Keeps values derived from the fleet. When it is full, the oldest go first."""
+class Cache:
+    """When it is full, what has gone unused for longest goes first."""
 
     def __init__(self) -> None:
-        self._entries: dict[Hashable, tuple[Any, int]] = {}
-        self._bytes = 0
+        self._entries: LRUCache[Hashable, tuple[Any, int]] = LRUCache(
+            _MOST_BYTES, getsizeof=lambda entry: entry[1]
+        )
 
     def get(self, key: Hashable, build: Callable[[], T]) -> T:
-        entry = self._entries.get(key)
-        if entry is None:
+        value: T
+        try:
+            value = self._entries[key][0]
+        except KeyError:
             value = build()
             # Keys hold tenants' text, so they count too.
             size = len(repr(key)) + getattr(value, "nbytes", 0)
-            while self._lacks_room(size):
-                self._bytes -= self._entries.pop(next(iter(self._entries)))[1]
-            entry = self._entries[key] = (value, size)
-            self._bytes += size
-        found: T = entry[0]
-        return found
+            self._entries[key] = value, min(max(size, _MOST_BYTES // _MOST_ENTRIES), _MOST_BYTES)
+        return value
 
-    def clear(self) -> None:
-        self._entries.clear()
-        self._bytes = 0
+    def items(self) -> list[tuple[Hashable, Any]]:
+        return [(key, entry[0]) for key, entry in list(self._entries.items())]
 
-    def _lacks_room(self, size: int) -> bool:
-        count = len(self._entries)
-        return count >= _MOST_ENTRIES or (count > 0 and self._bytes + size > _BUDGET_BYTES)
+    def discard(self, key: Hashable) -> None:
+        del self._entries[key]

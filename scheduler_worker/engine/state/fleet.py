@@ -1,19 +1,26 @@
 """Every host, pool and quota, as the engine sees them."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from scheduler_worker.contract.hosts import Host, Pool
 from scheduler_worker.engine.state.allocation import HOST, POOL, Account, Charges
 from scheduler_worker.engine.state.arrays import Amounts, Mask, Rows
-from scheduler_worker.engine.state.attributes import Attribute, Scope
-from scheduler_worker.engine.state.cache import Memo
-from scheduler_worker.engine.state.columns import Owners
+from scheduler_worker.engine.state.attributes import Answers, Attribute, Scope
+from scheduler_worker.engine.state.cache import Cache
+from scheduler_worker.engine.state.matching import Predicate, domain_name
+from scheduler_worker.engine.state.table import Table, recount
+
+T = TypeVar("T")
+
+_MOST_PATCHED = 500
+"""When more hosts than this change at once, it is quicker to read the fleet afresh."""
 
 
-class Traits(NamedTuple):
+class HostProperties(NamedTuple):
     """The parts of a host's definition that are not amounts."""
 
     attributes: dict[str, Any]
@@ -23,85 +30,118 @@ class Traits(NamedTuple):
 
 class Fleet:
     def __init__(self) -> None:
-        self.hosts = Owners()
-        self.pools = Owners()
-        self.traits: dict[str, Traits] = {}
+        self.hosts = Table()
+        self.pools = Table()
+        self.properties: dict[str, HostProperties] = {}
+        self.attribute_names: Counter[str] = Counter()
+        """For each attribute that any host has, how many do."""
         self.quotas: dict[str, Account] = {}
         """By project, for those that have limits."""
         self.now = 0
-        self.ready: Mask = np.zeros(0, bool)
+        self.uncordoned: Mask = np.zeros(0, bool)
+        self.fresh: Mask = np.zeros(0, bool)
         self.penalised: Mask | None = None
-        self.by_definition = Memo()
-        """What follows from the hosts' and pools' definitions alone."""
-        self.by_status = Memo()
-        """What follows from those, and from which hosts are ready."""
-        self.by_usage = Memo()
-        """The strategy's shares, which also follow usage and keep themselves up to date."""
+        # These two take a Python loop over the hosts to fill, so a change patches them.
+        self._attributes, self._answers = Cache(), Cache()
+        self._derived = Cache()
+
+    @property
+    def ready(self) -> Mask:
+        return self.uncordoned & self.fresh
+
+    def cached(self, key: Hashable, build: Callable[[], T]) -> T:
+        """A value that is kept until any host or pool is added, redefined or removed."""
+        return self._derived.get(key, build)
 
     def define(self, hosts: Mapping[str, Host | None], pools: Mapping[str, Pool | None]) -> None:
         """Add, redefine and (for None) remove hosts and pools. Call `tick` before planning."""
-        self.hosts.define(hosts)
+        sources = self.hosts.define(hosts)
         self.pools.define(pools)
         for name, host in hosts.items():
-            if host is None:
-                self.traits.pop(name, None)
-            else:
+            if before := self.properties.pop(name, None):
+                recount(self.attribute_names, before.attributes, -1)
+            if host:
                 projects = frozenset(host.projects) if host.projects else None
-                self.traits[name] = Traits(host.attributes, tuple(host.pools), projects)
-        for memo in (self.by_definition, self.by_status, self.by_usage):
-            memo.clear()
+                self.properties[name] = HostProperties(host.attributes, tuple(host.pools), projects)
+                recount(self.attribute_names, host.attributes, 1)
+        self._derived = Cache()
+        changed = {name: self.hosts.rows[name] for name, host in hosts.items() if host}
+        for key, attribute in self._attributes.items():
+            if len(changed) > _MOST_PATCHED or attribute.is_bloated:
+                self._attributes.discard(key)
+            else:
+                attribute.patch(sources, changed)
 
     def tick(self, now: int) -> None:
         """Work out which hosts are ready, and which penalised, at a time in milliseconds."""
         self.now = now
-        ready = ~self.hosts.cordoned & (self.hosts.fresh_until >= now)
-        if not np.array_equal(ready, self.ready):
-            self.ready = ready
-            self.by_status.clear()
+        self.uncordoned, self.fresh = ~self.hosts.cordoned, self.hosts.fresh_until >= now
         penalised = self.hosts.penalised_until > now
         self.penalised = penalised if penalised.any() else None
 
     def charge(self, charges: Charges, sign: int = 1) -> None:
         for owner, amounts in charges.items():
             name = owner.partition("/")[2]
-            if (owners := self.owners_like(owner)) is not None:
-                owners.charge(name, amounts, sign)
+            if (table := self.table_of(owner)) is not None:
+                table.charge(name, amounts, sign)
             elif name in self.quotas:
                 used = self.quotas[name].setdefault("used", {})
                 for resource, amount in amounts.items():
-                    used[resource] = used.get(resource, 0) + sign * amount
+                    if total := used.pop(resource, 0) + sign * amount:
+                        used[resource] = total
 
-    def owners_like(self, owner: str) -> Owners | None:
-        """The table that an owner is in; a project is in none."""
+    def table_of(self, owner: str) -> Table | None:
+        """A project is in none."""
         if owner.startswith(HOST):
             return self.hosts
         return self.pools if owner.startswith(POOL) else None
 
     def value(self, host: str, attribute: str) -> Any:
-        return host if attribute == "host" else self.traits[host].attributes.get(attribute)
+        return host if attribute == "host" else self.properties[host].attributes.get(attribute)
+
+    def has_attribute(self, name: str) -> bool:
+        return name == "host" or name in self.attribute_names
 
     def attribute(self, name: str) -> Attribute:
-        return self.by_definition.get(
-            ("attribute", name),
-            lambda: Attribute(self.value(host, name) for host in self.hosts.names),
+        if not self.has_attribute(name):
+            name = ""  # all the names that no host has share one column, with no value in it
+        return self._encoded(("attribute", name), lambda host: self.value(host, name))
+
+    def scope(self, name: str) -> Scope:
+        if not self.has_attribute(name):
+            name = ""
+        return self._attributes.get(
+            ("scope", name),
+            lambda: Scope(lambda host: domain_name(name, self.value(host, name)), self.hosts.names),
         )
 
-    def scope(self, attribute: str) -> Scope:
-        return self.by_definition.get(
-            ("scope", attribute), lambda: Scope(attribute, self.attribute(attribute))
+    def in_a_domain(self, scope: str) -> Mask:
+        """The hosts that have a single value for this attribute."""
+        return self.cached(
+            ("in a domain", scope),
+            lambda: self.where(self.scope(scope), "any", lambda: lambda name: name is not None),
         )
 
-    def pool_rows(self) -> Rows:
-        """For each host a row of its pools, in its own order, padded with -1."""
+    def where(self, attribute: Attribute, key: Hashable, test: Callable[[], Predicate]) -> Mask:
+        """The hosts whose value passes a test. `key` names the test, which is made if needed."""
+        answers = self._answers.get((attribute.identity, key), lambda: Answers(attribute))
+        return answers.by_host(attribute, test)
 
-        def build() -> Rows:
-            listed = [self.traits[name].pools for name in self.hosts.names]
-            table = np.full((len(listed), max([1, *map(len, listed)])), -1, np.intp)
-            for row, pools in enumerate(listed):
-                table[row, : len(pools)] = [self.pools.rows.get(pool, -1) for pool in pools]
-            return table
+    def reserved_for(self) -> Attribute:
+        """The projects that each host is kept for."""
+        return self._encoded("projects", lambda host: self.properties[host].projects)
 
-        return self.by_definition.get("pool_rows", build)
+    def pool_lists(self) -> tuple[Rows, Rows]:
+        """The hosts' distinct lists of pools, as pool rows padded with -1; and each host's list."""
+
+        def build() -> tuple[Rows, Rows]:
+            listed = self._encoded("pools", lambda host: self.properties[host].pools)
+            table = np.full((len(listed.values), max([1, *map(len, listed.values)])), -1, np.intp)
+            for code, pools in enumerate(listed.values):
+                table[code, : len(pools)] = [self.pools.rows.get(pool, -1) for pool in pools]
+            return table, listed.codes
+
+        return self.cached("pool lists", build)
 
     def pool_spare(self, resource: str) -> Amounts:
         """The most that one instance could take now from each pool."""
@@ -122,7 +162,11 @@ class Fleet:
         return self._or_best_pool(resource, own, self.pools.column(resource).largest)
 
     def _or_best_pool(self, resource: str, own: Amounts, by_pool: Amounts) -> Amounts:
-        if resource not in self.pools.columns:
+        if resource not in self.pools.resources:
             return own
-        pooled = np.append(by_pool, 0)[self.pool_rows()].max(axis=1)
+        lists, list_of_host = self.pool_lists()
+        pooled = np.append(by_pool, 0)[lists].max(axis=1).take(list_of_host)
         return np.where(self.hosts.column(resource).present, own, pooled)
+
+    def _encoded(self, key: Hashable, value_of: Callable[[str], Any]) -> Attribute:
+        return self._attributes.get(key, lambda: Attribute(value_of, self.hosts.names))

@@ -2,9 +2,9 @@
 
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, Literal
 from unicodedata import normalize
 
 from packaging.specifiers import SpecifierSet
@@ -14,21 +14,14 @@ from scheduler_worker.contract.constraints import Constraint, compile_regex
 
 Predicate = Callable[[Any], bool]
 """Takes an attribute's value, or None where the host lacks the attribute."""
+ValueKind = Literal["number", "version", "list"]
 
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_KINDS: dict[str, ValueKind] = {"version": "version", "contains": "list"}
+_KINDS |= dict.fromkeys(_ORDER, "number")
 _INTEGER = re.compile(r"[-+]?\d{1,30}", re.ASCII)
 _DECIMAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _LEADING_VERSION = re.compile(r"v?\d+(\.\d+)*", re.ASCII)
-
-
-def holds(constraint: Constraint, attributes: Mapping[str, Any]) -> bool:
-    """Whether one host's attributes meet a constraint."""
-    if constraint.attribute:
-        return predicate(constraint)(attributes.get(constraint.attribute))
-    results = (holds(part, attributes) for part in constraint.parts)
-    if constraint.not_:
-        return not all(results)
-    return any(results) if constraint.any else all(results)
 
 
 def predicate(test: Constraint) -> Predicate:
@@ -59,24 +52,25 @@ def predicate(test: Constraint) -> Predicate:
     return lambda value: (found := _number(value)) is not None and compare(found, wanted)
 
 
-def unreadable_as(test: Constraint, value: Any) -> str | None:
-    """What a test needed a host's value to be, if it is there and is no such thing."""
-    if value is None:
-        return None
-    if test.op == "version" and _version(value) is None:
-        return "a version"
-    if test.op in _ORDER and _number(value) is None:
-        return "a number"
-    if test.op == "contains" and not isinstance(value, list):
-        return "a list"
-    return None
+def needs_a(test: Constraint) -> ValueKind | None:
+    """What a host's value must be for a test to make sense of it, if that matters."""
+    return _KINDS.get(str(test.op))
+
+
+def unreadable_as(kind: ValueKind, value: Any) -> bool:
+    """Whether a value is there and is no such thing."""
+    if kind == "list":
+        return value is not None and not isinstance(value, list)
+    return value is not None and (_version if kind == "version" else _number)(value) is None
 
 
 def domain_name(scope: str, value: Any) -> str | None:
     """The domain of a host with this value for a group's scope. Several values make none."""
+    if isinstance(value, list) and len(value) > 1:
+        return None
     # Two hosts are two domains, however alike their names look.
     texts = [value] if scope == "host" else _texts(value)
-    return texts[0] if len(texts) == 1 else None
+    return texts[0] if texts else None
 
 
 def _one_of(items: list[Any]) -> Predicate:

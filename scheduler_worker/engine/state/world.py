@@ -1,45 +1,34 @@
 """All that a decision depends on, and a way to try changes and take them back."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
-from scheduler_worker.engine.state.allocation import Allocation, Membership, domains_of, footprint
+from numpy.typing import NDArray
+
+from scheduler_worker.engine.state.allocation import Allocation, Charges, domains_of, footprint
 from scheduler_worker.engine.state.arrays import Mask
 from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.groups import GroupState, group_key, rule_of
 from scheduler_worker.engine.state.policy import Policy
-
-GroupRule = tuple[str, str, int]
-"""Policy, scope and the most members in a domain."""
-
-
-def rule_of(member: Membership) -> GroupRule:
-    return member["policy"], member["scope"], member["max_per_domain"]
-
-
-def group_key(project: str, name: str) -> str:
-    return f"{project}/{name}"
-
-
-@dataclass(slots=True)
-class GroupState:
-    rule: GroupRule | None = None
-    size: int = 0
-    domains: dict[str, dict[str, str]] = field(default_factory=dict)
-    """For each occupied domain, its members and their partition labels."""
 
 
 @dataclass(slots=True)
 class World:
-    """The whole fleet, and those groups and instances that the requests at hand name."""
+    """The whole fleet, and those groups and instances that the requests at hand name.
+
+    Every change made through its methods can be undone.
+    """
 
     fleet: Fleet
     policy: Policy = field(default_factory=Policy)
     groups: dict[str, GroupState] = field(default_factory=dict)
     instances: dict[str, Allocation] = field(default_factory=dict)
-    stripe: Mask | None = None
+    own_share: Mask | None = None
     """The hosts of which this worker has first pick, while it is losing races."""
-    _undo: list[tuple[str, Allocation | None]] = field(default_factory=list)
+    _undo: list[Callable[[], object]] = field(default_factory=list)
 
     def group(self, project: str, name: str) -> GroupState:
         key = group_key(project, name)
@@ -47,14 +36,27 @@ class World:
 
     def set(self, instance_id: str, allocation: Allocation | None) -> None:
         """Replace what an instance holds, with every charge and group that follows from it."""
-        self._undo.append((instance_id, self._replace(instance_id, allocation)))
+        old = self._replace(instance_id, allocation)
+        self._undo.append(partial(self._replace, instance_id, old))
+
+    def discount(self, charges: Charges) -> None:
+        """Count these amounts as free."""
+        self.fleet.charge(charges, -1)
+        self._undo.append(partial(self.fleet.charge, charges))
+
+    def set_cordoned(self, hosts: Iterable[str], cordoned: bool) -> None:
+        self._set_status(self.fleet.hosts.cordoned, hosts, cordoned)
+
+    def hear_from(self, host: str) -> None:
+        """As if it had just sent a heartbeat."""
+        self._set_status(self.fleet.hosts.fresh_until, [host], self.fleet.now)
 
     def mark(self) -> int:
         return len(self._undo)
 
     def undo_to(self, mark: int) -> None:
         while len(self._undo) > mark:
-            self._replace(*self._undo.pop())
+            self._undo.pop()()
 
     @contextmanager
     def trial(self) -> Iterator[None]:
@@ -65,30 +67,29 @@ class World:
         finally:
             self.undo_to(mark)
 
+    def _set_status(self, status: NDArray[Any], hosts: Iterable[str], value: Any) -> None:
+        rows = [self.fleet.hosts.rows[host] for host in hosts]
+
+        def assign(values: Any) -> None:
+            status[rows] = values
+            self.fleet.tick(self.fleet.now)
+
+        self._undo.append(partial(assign, status[rows]))
+        assign(value)
+
     def _replace(self, instance_id: str, new: Allocation | None) -> Allocation | None:
         old = self.instances.pop(instance_id, None)
         if old:
             self.fleet.charge(footprint(old), -1)
             for member in old.get("groups", ()):
-                self._leave(instance_id, old, member)
+                group = self.group(old["project"], member["name"])
+                group.size -= 1
+                group.put(instance_id, "", ())
         if new:
             self.instances[instance_id] = new
             self.fleet.charge(footprint(new))
             for member in new.get("groups", ()):
-                self._join(instance_id, new, member)
+                group = self.group(new["project"], member["name"])
+                group.rule, group.size = rule_of(member), group.size + 1
+                group.put(instance_id, member.get("partition", ""), domains_of(new, member["name"]))
         return old
-
-    def _join(self, instance_id: str, allocation: Allocation, member: Membership) -> None:
-        group = self.group(allocation["project"], member["name"])
-        group.rule, group.size = rule_of(member), group.size + 1
-        for domain in domains_of(allocation, member["name"]):
-            group.domains.setdefault(domain, {})[instance_id] = member.get("partition", "")
-
-    def _leave(self, instance_id: str, allocation: Allocation, member: Membership) -> None:
-        group = self.group(allocation["project"], member["name"])
-        group.size -= 1
-        for domain in domains_of(allocation, member["name"]):
-            members = group.domains.get(domain, {})
-            members.pop(instance_id, None)
-            if not members:
-                group.domains.pop(domain, None)

@@ -9,7 +9,8 @@ from scheduler_worker.contract.fields import Json, from_milli
 from scheduler_worker.engine.analysis.breaches import broken_groups, overfull
 from scheduler_worker.engine.placement.adoption import FILLER
 from scheduler_worker.engine.state.allocation import HOST, domains_of, footprint, sites
-from scheduler_worker.engine.state.world import World, group_key
+from scheduler_worker.engine.state.groups import group_key
+from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.connection import ConflictError, Ledger
 from scheduler_worker.ledger.maintenance.snapshot import Snapshot
 

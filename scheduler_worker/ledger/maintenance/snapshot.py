@@ -12,8 +12,9 @@ from typing import Any
 
 from scheduler_worker.engine.state.allocation import HOST, Allocation, sites
 from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.groups import group_key
 from scheduler_worker.engine.state.policy import Policy
-from scheduler_worker.engine.state.world import World, group_key
+from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.connection import Ledger, LedgerUnavailableError, unpack
 from scheduler_worker.ledger.mirror import group_state, update_fleet
 

@@ -5,7 +5,7 @@ import pytest
 from conductor.clouds import BadInput, read_flavor, read_fleet
 from conductor.clouds.openstack import records
 from conductor.files.report import Entry, Report
-from scheduler_worker.engine.state.matching import holds
+from tests.support.constraints import holds
 
 SMALL = {"id": "2", "name": "small", "vcpus": 2, "ram": 2048, "disk": 20, "swap": ""}
 HOST = {

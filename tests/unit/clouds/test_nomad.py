@@ -1,7 +1,7 @@
 import pytest
 
 from conductor.clouds import BadInput, read_fleet, read_requests
-from scheduler_worker.engine.state.matching import holds
+from tests.support.constraints import holds
 
 NODE = {
     "ID": "4f1c",

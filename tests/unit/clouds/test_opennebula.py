@@ -1,7 +1,7 @@
 import pytest
 
 from conductor.clouds import BadInput, read_fleet, read_requests
-from scheduler_worker.engine.state.matching import holds
+from tests.support.constraints import holds
 
 LOCAL_DISK = "<DS><ID>0</ID><TOTAL_MB>102400</TOTAL_MB><FREE_MB>40960</FREE_MB></DS>"
 CLONE = "<DISK><CLONE>YES</CLONE><CLONE_TARGET>SYSTEM</CLONE_TARGET><SIZE>51200</SIZE></DISK>"

@@ -1,7 +1,7 @@
 import pytest
 
 from conductor.clouds.opennebula.expressions import requirements
-from scheduler_worker.engine.state.matching import holds
+from tests.support.constraints import holds
 
 HOST = {
     "NAME": "node-1",

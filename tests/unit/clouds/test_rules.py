@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from conductor.clouds.rules import text_order
-from scheduler_worker.engine.state.matching import holds
+from tests.support.constraints import holds
 
 ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 texts = st.text("ab0 -]^\\.é\n", max_size=4)

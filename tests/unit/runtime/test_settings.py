@@ -6,7 +6,7 @@ import traceback
 import pytest
 from typer.testing import CliRunner
 
-from scheduler_worker.engine.rules.weighers import WEIGHERS
+from scheduler_worker.engine.rules.registry import WEIGHERS
 from scheduler_worker.ledger.policy import policy_of
 from scheduler_worker.runtime.addresses import parse_address
 from scheduler_worker.runtime.settings import SettingsError, load_settings
@@ -101,7 +101,10 @@ def test_a_missing_file_is_named(tmp_path):
         ("SCHEDULER_CELL = 'a'", "did you mean cell?"),
         ("[scheduler]\ncell = 'a'", "unknown scheduler; known: cell, redis_url"),
         ("strategy = 'binpack'", "strategy: Input should be 'spread' or 'pack'"),
-        ("[weights]\nram = 1", f"unknown weigher 'ram'; known: {', '.join(WEIGHERS)}"),
+        (
+            "[weights]\nram = 1",
+            f"unknown weigher 'ram'; known: {', '.join(each.id for each in WEIGHERS)}",
+        ),
         ("[weights]\nscarce = -1", "weights.scarce: "),
         ("[weights]\nscarce = true", "weights.scarce: cannot be true or false"),
         ("batch_size = true", "batch_size: cannot be true or false"),
@@ -143,7 +146,7 @@ def test_a_variable_that_takes_json_says_so(monkeypatch):
 def test_an_unknown_weigher_stops_a_worker(save):
     done = CliRunner().invoke(command.app, ["--config", str(save("[weights]\nram = 1"))])
     assert done.exit_code == 2
-    assert f"known: {', '.join(WEIGHERS)}" in done.stderr
+    assert f"known: {', '.join(each.id for each in WEIGHERS)}" in done.stderr
 
 
 def test_settings_never_show_a_secret(save):

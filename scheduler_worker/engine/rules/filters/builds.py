@@ -3,17 +3,13 @@
 from collections.abc import Iterator
 
 from scheduler_worker.engine.rules.demand import Demand
-from scheduler_worker.engine.rules.rule import Check
+from scheduler_worker.engine.rules.filters.resources import NoRoom
+from scheduler_worker.engine.rules.rule import Check, Filter, Stage
 from scheduler_worker.engine.state.allocation import BUILDS, ONE
 from scheduler_worker.engine.state.arrays import Amounts
 from scheduler_worker.engine.state.world import World
 
-RULE = "unconfirmed builds"
-
-
-def builds(demand: Demand, world: World) -> Iterator[Check]:
-    if (left := builds_left(demand, world)) is not None:
-        yield Check(RULE, left > 0, lambda row: {"needed": 1, "available": 0})
+TEXT = "unconfirmed builds"
 
 
 def builds_left(demand: Demand, world: World) -> Amounts | None:
@@ -22,3 +18,11 @@ def builds_left(demand: Demand, world: World) -> Amounts | None:
         return None
     # The counter has no capacity, so what is "free" is the negative of its usage.
     return world.policy.max_builds + world.fleet.hosts.column(BUILDS).free // ONE
+
+
+def _checks(demand: Demand, world: World) -> Iterator[Check]:
+    if (left := builds_left(demand, world)) is not None:
+        yield Check(TEXT, left > 0, lambda row: NoRoom(needed=1, available=0))
+
+
+FILTER = Filter("builds", Stage.ROOM, _checks)

@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 
 from scheduler_worker.engine.rules.demand import Demand
-from scheduler_worker.engine.rules.rule import Check
+from scheduler_worker.engine.rules.rule import Check, Filter, RuleId, Stage
 from scheduler_worker.engine.state.world import World
 
+CORDONED, STALE = RuleId("readiness", "cordoned"), RuleId("readiness", "stale")
 
-def readiness(demand: Demand, world: World) -> Iterator[Check]:
-    hosts = world.fleet.hosts
-    yield Check("cordoned", ~hosts.cordoned)
-    yield Check("stale", hosts.fresh_until >= world.fleet.now)
+
+def _checks(demand: Demand, world: World) -> Iterator[Check]:
+    yield Check("cordoned", world.fleet.uncordoned, None, CORDONED.subject)
+    yield Check("stale", world.fleet.fresh, None, STALE.subject)
+
+
+FILTER = Filter("readiness", Stage.READY, _checks)

@@ -1,52 +1,81 @@
 """Each resource must be there, on the host or in one of its pools."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from scheduler_worker.contract.fields import Json, from_milli
+from scheduler_worker.contract.fields import from_milli
 from scheduler_worker.engine.rules.demand import Demand
-from scheduler_worker.engine.rules.rule import Check
+from scheduler_worker.engine.rules.rule import Check, Detail, Filter, Stage
 from scheduler_worker.engine.state.arrays import Mask
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.world import World
 
 
-def size(demand: Demand, world: World) -> Iterator[Check]:
+@dataclass(frozen=True)
+class NoRoom(Detail):
+    needed: float
+    available: float
+
+    def __str__(self) -> str:
+        return f"{self.available} free"
+
+
+@dataclass(frozen=True)
+class TooSmall(NoRoom):
+    at_most: float
+
+    def __str__(self) -> str:
+        return f"at most {self.at_most} for one VM" if self.at_most else "has none"
+
+
+@dataclass(frozen=True)
+class PoolsLow(NoRoom):
+    pools_under_min_free: list[str]
+
+    def __str__(self) -> str:
+        return f"{', '.join(self.pools_under_min_free)} under min_free"
+
+
+def _size_checks(demand: Demand, world: World) -> Iterator[Check]:
     """The host would hold the VM if it were empty."""
     fleet = world.fleet
     for resource, amount in demand.resources.items():
         passes = fleet.largest(resource) >= amount
-        yield Check(resource, passes, partial(_detail, fleet, resource, amount))
+        yield Check(resource, passes, partial(_detail, fleet, resource, amount), resource)
 
 
-def room(demand: Demand, world: World) -> Iterator[Check]:
+def _checks(demand: Demand, world: World) -> Iterator[Check]:
     """The host has room now or, for what it lacks, one of its pools has."""
     fleet = world.fleet
     for resource, amount in demand.resources.items():
         passes = fleet.hosts.column(resource).has_room(amount)
-        if resource in fleet.pools.columns:
+        if resource in fleet.pools.resources:
             roomy = fleet.pool_spare(resource) >= amount
             key = ("supplied", resource, roomy.tobytes())
-            passes |= fleet.by_definition.get(key, partial(_supplied, fleet, resource, roomy))
-        yield Check(resource, passes, partial(_detail, fleet, resource, amount))
+            passes |= fleet.cached(key, partial(_supplied, fleet, resource, roomy))
+        yield Check(resource, passes, partial(_detail, fleet, resource, amount), resource)
 
 
 def _supplied(fleet: Fleet, resource: str, roomy: Mask) -> Mask:
-    pooled: Mask = np.append(roomy, False)[fleet.pool_rows()].max(axis=1)
+    lists, list_of_host = fleet.pool_lists()
+    pooled: Mask = np.append(roomy, False)[lists].max(axis=1).take(list_of_host)
     return pooled & ~fleet.hosts.column(resource).present
 
 
-def _detail(fleet: Fleet, resource: str, amount: int, row: int) -> Json:
-    detail: Json = {
-        "needed": from_milli(amount),
-        "available": from_milli(fleet.spare(resource).item(row)),
-    }
+def _detail(fleet: Fleet, resource: str, amount: int, row: int) -> Detail:
+    host = fleet.hosts.names[row]
+    needed, available = from_milli(amount), from_milli(fleet.spare(resource).item(row))
     if (largest := fleet.largest(resource).item(row)) < amount:
-        detail["at_most"] = from_milli(largest)
-    elif not fleet.hosts.column(resource).present[row]:
-        pools = fleet.traits[fleet.hosts.names[row]].pools
-        if low := [pool for pool in pools if resource in fleet.pools.low.get(pool, ())]:
-            detail["pools_under_min_free"] = low
-    return detail
+        return TooSmall(needed, available, from_milli(largest))
+    pools = () if fleet.hosts.lists(host, resource) else fleet.properties[host].pools
+    if low := [pool for pool in pools if resource in fleet.pools.low.get(pool, ())]:
+        return PoolsLow(needed, available, low)
+    return NoRoom(needed, available)
+
+
+# One rule for each resource, checked in two stages.
+SIZE_FILTER = Filter("resource", Stage.SIZE, _size_checks, only_explains=True)
+FILTER = Filter("resource", Stage.ROOM, _checks)

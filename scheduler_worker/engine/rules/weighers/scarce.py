@@ -2,25 +2,27 @@
 
 import numpy as np
 
-from scheduler_worker.contract.fields import USUAL_RESOURCES
 from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.rule import Weigher
 from scheduler_worker.engine.state.arrays import Mask, Scores
 from scheduler_worker.engine.state.world import World
 
 
-def scarce(demand: Demand, world: World, fits: Mask) -> Scores | None:
+def _scores(demand: Demand, world: World, fits: Mask) -> Scores | None:
     """The share of the unneeded scarce resources that a host lacks.
 
     A resource is scarce if it is not a usual one, and only some hosts have it.
     """
+    hosts = world.fleet.hosts
+    everywhere = {resource for resource, count in hosts.extras.items() if count == len(hosts)}
+    needed = (hosts.extras.keys() & demand.resources.keys()) - everywhere
+    unneeded = len(hosts.extras) - len(everywhere) - len(needed)
+    if not unneeded:
+        return None
+    wasted = hosts.extras_count - len(everywhere)
+    for resource in needed:
+        wasted -= hosts.column(resource).capacity > 0
+    return (1 - wasted / unneeded).astype(np.float32)
 
-    def build() -> Scores | None:
-        stocked = [
-            column.capacity > 0
-            for resource, column in world.fleet.hosts.columns.items()
-            if resource not in USUAL_RESOURCES and resource not in demand.resources
-        ]
-        wasted = [has for has in stocked if has.any() and not has.all()]
-        return (1 - np.mean(wasted, axis=0)).astype(np.float32) if wasted else None
 
-    return world.fleet.by_definition.get(("scarce", *demand.resources), build)
+WEIGHER = Weigher("scarce", _scores, inputs=("resources",))

@@ -8,33 +8,35 @@ this size takes, which usage does not change. So a decision costs one subtractio
 import numpy as np
 
 from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.rule import Weigher
 from scheduler_worker.engine.state.arrays import Mask, Scores
-from scheduler_worker.engine.state.columns import Owners
+from scheduler_worker.engine.state.table import Table
 from scheduler_worker.engine.state.world import World
 
 _ONE = np.float32(1)
 
 
-def strategy(demand: Demand, world: World, fits: Mask) -> Scores:
-    hosts, memo, needs = world.fleet.hosts, world.fleet.by_usage, demand.resources
-    shares = memo.get(("free", *needs), lambda: _Shares(hosts, list(needs)))
-    left = shares.left_after(memo.get(demand.shape, lambda: shares.taken_by(needs)))
+def _scores(demand: Demand, world: World, fits: Mask) -> Scores:
+    fleet, needs = world.fleet, demand.resources
+    shares = fleet.cached(("free share", *needs), lambda: _Shares(fleet.hosts, list(needs)))
+    taken = fleet.cached(("share taken", *needs.items()), lambda: shares.taken_by(needs))
+    left = shares.left_after(taken)
     if demand.strategy == "pack":
         np.subtract(_ONE, left, out=left)
     return left
 
 
 class _Shares:
-    def __init__(self, hosts: Owners, resources: list[str]) -> None:
+    def __init__(self, hosts: Table, resources: list[str]) -> None:
         self._hosts = hosts
-        columns = {name: hosts.columns[name] for name in resources if name in hosts.columns}
-        count = sum((column.capacity > 0).astype(np.float64) for column in columns.values())
-        self._terms = [
-            (name, column.free, (column.capacity > 0) / np.maximum(column.capacity * count, 1))
-            for name, column in columns.items()
-        ]
-        """For each resource, what is free and what one thousandth of it adds to the mean."""
-        self.nbytes = len(hosts) * (8 + 8 * len(columns))
+        capacities = {r: hosts.column(r).capacity for r in resources if r in hosts.resources}
+        count = sum((capacity > 0).astype(np.float64) for capacity in capacities.values())
+        self._weights = {
+            resource: (capacity > 0) / np.maximum(capacity * count, 1)
+            for resource, capacity in capacities.items()
+        }
+        """For each resource, what one thousandth of it adds to a host's mean."""
+        self.nbytes = len(hosts) * (8 + 8 * len(capacities))
         self._changes = hosts.changes
         self._free = self._compute()
         # NumPy takes the maximum of two arrays four times as fast as that of an array and a number.
@@ -42,8 +44,8 @@ class _Shares:
 
     def taken_by(self, needs: dict[str, int]) -> Scores:
         taken = np.zeros(len(self._hosts))
-        for name, _, weight in self._terms:
-            taken += needs[name] * weight
+        for resource, weight in self._weights.items():
+            taken += needs[resource] * weight
         return taken.astype(np.float32)
 
     def left_after(self, taken: Scores) -> Scores:
@@ -56,15 +58,24 @@ class _Shares:
         self._changes = self._hosts.changes
         if rows is None:
             self._free = self._compute()
-        for row in rows or ():
+        if not rows:
+            return
+        terms = [(self._hosts.column(r), weight) for r, weight in self._weights.items()]
+        for row in set(rows):
             # The same sum in the same order as below, so that a result has no history.
             share = 0.0
-            for _, free, weight in self._terms:
-                share += max(free.item(row), 0) * weight.item(row)
+            for column, weight in terms:
+                free = min(column.free.item(row), column.capacity.item(row))
+                share += max(free, 0) * weight.item(row)
             self._free[row] = share
 
     def _compute(self) -> Scores:
         share = np.zeros(len(self._hosts))
-        for _, free, weight in self._terms:
-            share += np.maximum(free, 0) * weight
+        for resource, weight in self._weights.items():
+            # What a moving VM holds counts as free, and can be more than its host now has.
+            column = self._hosts.column(resource)
+            share += np.clip(column.free, 0, column.capacity) * weight
         return share.astype(np.float32)
+
+
+WEIGHER = Weigher("strategy", _scores)

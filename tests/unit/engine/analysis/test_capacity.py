@@ -15,8 +15,8 @@ def test_a_host_is_not_credited_with_a_pool_that_only_its_neighbour_lists(make_w
         ],
     )
     request = Request.model_validate({"instance_ids": ["vm"], "resources": {"disk_gb": 10}})
-    zones = capacity(request, world, "zone")["by"]
-    assert [(zone["fits"], zone["limited_by"]) for zone in zones] == [
+    zones = capacity(request, world, "zone").by_value.values()
+    assert [(zone.fits, zone.limited_by) for zone in zones] == [
         (3, "disk_gb"),
         (PLENTY, None),
     ]

@@ -7,8 +7,8 @@ def steps(world, host, together=False):
     """For each step, where its VMs go or why they cannot."""
     residents = [name for name, vm in world.instances.items() if vm["site"]["host"] == host]
     return [
-        {move["instance_id"]: move["to"] for move in step.moves}
-        or dict.fromkeys(step.instance_ids, step.refusal["reason"])
+        {move.instance_id: move.destination for move in step.moves}
+        or dict.fromkeys(step.instance_ids, step.refusal.reason)
         for step in evacuate([host], residents, world, together=together)
     ]
 

@@ -1,0 +1,152 @@
+"""From a request to a demand for each instance, with its action and stored record applied."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from scheduler_worker.contract.constraints import Constraint
+from scheduler_worker.contract.errors import InvalidRequestError
+from scheduler_worker.contract.fields import USUAL_RESOURCES, to_milli
+from scheduler_worker.contract.requests import Request, Spec, Strategy
+from scheduler_worker.engine.rules.demand import Condition, Demand
+from scheduler_worker.engine.rules.groups import POLICIES
+from scheduler_worker.engine.state.allocation import (
+    Allocation,
+    Membership,
+    membership,
+    resources_of,
+)
+from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.groups import rule_of
+from scheduler_worker.engine.state.world import World
+
+SOURCE = "current host"
+TRIED = "already tried"
+
+
+class StoredRules(NamedTuple):
+    constraints: tuple[Condition, ...] = ()
+    preferences: tuple[Condition, ...] = ()
+    strategy: Strategy | None = None
+
+
+def demands(
+    request: Request, world: World, excluded: Mapping[str, str] | None = None
+) -> list[Demand]:
+    """Raises InvalidRequestError."""
+    if request.action == "place":
+        return _for_new(request, world, excluded or {})
+    return _for_existing(request, world, excluded or {})
+
+
+def in_milli(resources: Mapping[str, float], base: dict[str, int] | None = None) -> dict[str, int]:
+    """Amounts merged over `base`, as a demand holds them."""
+    milli = dict.fromkeys(USUAL_RESOURCES, 0) | (base or {})
+    for name, amount in resources.items():
+        milli[name] = to_milli(amount)
+    order = [*USUAL_RESOURCES, *sorted(milli)] if len(milli) > len(USUAL_RESOURCES) else milli
+    return {name: milli[name] for name in order if milli[name]}
+
+
+def stored_rules(spec: Spec) -> str | None:
+    """The part of a request that later moves of the instance must honour, as JSON."""
+    if not (spec.constraints or spec.preferences or spec.strategy):
+        return None
+    return spec.model_dump_json(include=set(StoredRules._fields), exclude_defaults=True)
+
+
+def hosts_tried(allocation: Allocation) -> list[str]:
+    """Where an instance has failed to boot, if it has now failed where it is."""
+    return list(dict.fromkeys([*allocation.get("tried", ()), allocation["site"]["host"]]))
+
+
+def check_group_rules(project: str, groups: Sequence[Membership], world: World) -> None:
+    for member in groups:
+        group = world.group(project, member["name"])
+        if group.size and group.rule and group.rule != rule_of(member):
+            rule = POLICIES[group.rule.policy].describe(group.rule)
+            raise InvalidRequestError(
+                f"Group {member['name']} has members, so its rule stays {rule}"
+            )
+
+
+def _for_new(request: Request, world: World, excluded: Mapping[str, str]) -> list[Demand]:
+    for name in request.instance_ids:
+        if name in world.instances:
+            raise InvalidRequestError(f"Instance {name} is already placed")
+    groups = [membership(group) for group in request.groups]
+    check_group_rules(request.project, groups, world)
+    resources = in_milli(request.resources)
+    constraints, preferences = _conditions(request.constraints), _conditions(request.preferences)
+    return [
+        Demand(
+            instance_id=name,
+            project=request.project,
+            resources=resources,
+            constraints=constraints,
+            preferences=preferences,
+            groups=groups,
+            strategy=request.strategy or world.policy.strategy,
+            held=request.hold_s is not None,
+            excluded=excluded,
+        )
+        for name in request.instance_ids
+    ]
+
+
+def _for_existing(request: Request, world: World, excluded: Mapping[str, str]) -> list[Demand]:
+    is_retry = request.action == "retry"
+    moving_together = {} if is_retry else dict.fromkeys(request.instance_ids)
+    constraints, preferences = _conditions(request.constraints), _conditions(request.preferences)
+    found = []
+    for name in request.instance_ids:
+        old = _existing(request, name, world)
+        site, stored = old["site"], _read_rules(old, world.fleet)
+        left_behind = {site["host"]: SOURCE} if request.action == "move" else {}
+        if is_retry:
+            left_behind = dict.fromkeys(hosts_tried(old), TRIED)
+        found.append(
+            Demand(
+                instance_id=name,
+                project=old["project"],
+                resources=in_milli(request.resources, resources_of(site)),
+                constraints=stored.constraints + constraints,
+                preferences=stored.preferences + preferences,
+                groups=old.get("groups", ()),
+                strategy=request.strategy or stored.strategy or world.policy.strategy,
+                held=request.hold_s is not None,
+                excluded={**excluded, **left_behind},
+                source=None if is_retry else site,
+                moving_together=moving_together,
+            )
+        )
+    if len({demand.project for demand in found}) > 1:
+        raise InvalidRequestError("The instances belong to different projects")
+    return found
+
+
+def _conditions(constraints: Iterable[Constraint]) -> tuple[Condition, ...]:
+    return tuple(map(Condition, constraints))
+
+
+def _read_rules(allocation: Allocation, fleet: Fleet) -> StoredRules:
+    def read() -> StoredRules:
+        spec = Spec.model_validate_json(allocation["rules"])
+        constraints, preferences = _conditions(spec.constraints), _conditions(spec.preferences)
+        return StoredRules(constraints, preferences, spec.strategy)
+
+    if "rules" not in allocation:
+        return StoredRules()
+    return fleet.cached(("stored rules", allocation["rules"]), read)
+
+
+def _existing(request: Request, name: str, world: World) -> Allocation:
+    old = world.instances.get(name)
+    if old is None:
+        raise InvalidRequestError(f"Instance {name} is not placed, so it cannot {request.action}")
+    if "target" in old:
+        raise InvalidRequestError(f"Instance {name} is moving; confirm or abort that first")
+    if request.project not in ("default", old["project"]):
+        raise InvalidRequestError(f"Instance {name} does not belong to project {request.project}")
+    if request.claim and request.claim != old["site"].get("claim"):
+        raise InvalidRequestError(f"Instance {name} is not held by the claim {request.claim}")
+    return old

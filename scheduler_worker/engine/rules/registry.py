@@ -1,0 +1,94 @@
+"""Every filter and weigher, in order, and how they are run."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.filters import (
+    builds,
+    constraints,
+    excluded,
+    groups,
+    min_free,
+    projects,
+    readiness,
+    resources,
+)
+from scheduler_worker.engine.rules.rule import Check, Filter
+from scheduler_worker.engine.rules.weighers import (
+    boot_record,
+    growth,
+    preferences,
+    scarce,
+    soft_groups,
+    strategy,
+)
+from scheduler_worker.engine.state.arrays import Mask, Scores
+from scheduler_worker.engine.state.world import World
+
+# By stage. A refusal counts each host under the first that it fails.
+FILTERS = (
+    excluded.FILTER,
+    projects.FILTER,
+    constraints.FILTER,
+    groups.SCOPE_FILTER,
+    resources.SIZE_FILTER,
+    readiness.FILTER,
+    resources.FILTER,
+    min_free.FILTER,
+    builds.FILTER,
+    groups.FILTER,
+)
+
+# Unless the policy gives weights, each only breaks the ties of those before it.
+WEIGHERS = (
+    boot_record.WEIGHER,
+    soft_groups.WEIGHER,
+    preferences.WEIGHER,
+    growth.WEIGHER,
+    scarce.WEIGHER,
+    strategy.WEIGHER,
+)
+
+
+def fitting(demand: Demand, world: World) -> Mask:
+    """The hosts that pass every filter."""
+    fits = np.ones(len(world.fleet.hosts), bool)
+    for each in FILTERS:
+        if each.only_explains:
+            continue
+        if each.inputs is None:
+            for check in each.checks(demand, world):
+                fits &= check.passes
+            continue
+        key = (each.checks, demand.key_of(each.inputs))
+        if (passes := world.fleet.cached(key, partial(_passing, each, demand, world))) is not None:
+            fits &= passes
+    return fits
+
+
+def all_checks(demand: Demand, world: World) -> Iterator[tuple[Filter, Check]]:
+    """Every rule with its own result, in order: the slow way, for explanations."""
+    return ((each, check) for each in FILTERS for check in each.checks(demand, world))
+
+
+def weigh(demand: Demand, world: World, fits: Mask) -> dict[str, Scores]:
+    """The scores of each weigher that has something to say."""
+    found = {}
+    for each in WEIGHERS:
+        if each.inputs is None:
+            scores = each.scores(demand, world, fits)
+        else:
+            key = (each.scores, demand.key_of(each.inputs))
+            scores = world.fleet.cached(key, partial(each.scores, demand, world, fits))
+        if scores is not None:
+            found[each.id] = scores
+    return found
+
+
+def _passing(each: Filter, demand: Demand, world: World) -> Mask | None:
+    masks = [check.passes for check in each.checks(demand, world)]
+    passes: Mask | None = np.logical_and.reduce(masks) if masks else None
+    return passes

@@ -1,0 +1,78 @@
+"""The engine's results as the contract's JSON. Nothing before this knows the wire's form."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from scheduler_worker.contract.events import FAILED, SELECTED, failure
+from scheduler_worker.contract.fields import Json, Record
+from scheduler_worker.engine.explain.outcome import FunnelStep, NearMiss, Refusal, Remedy
+from scheduler_worker.engine.placement.choice import Choice
+from scheduler_worker.engine.placement.planner import Decision
+from scheduler_worker.engine.rules.rule import RuleId
+from scheduler_worker.runtime.ids import event_head
+
+
+def render_event(
+    decision: Decision, request_id: str | None, instance_ids: list[str], at: str | None = None
+) -> Json:
+    return {
+        **event_head(FAILED if decision.refusal else SELECTED, at),
+        "request_id": request_id,
+        "instance_ids": instance_ids,
+        "project": decision.project,
+        **render_outcome(decision),
+        "warnings": list(decision.warnings),
+    }
+
+
+def render_outcome(decision: Decision) -> Json:
+    """The fields that are particular to a selection, or to a failure."""
+    if decision.refusal:
+        return render_refusal(decision.refusal)
+    return {"selections": [_selection(choice) for choice in decision.choices]}
+
+
+def render_refusal(refusal: Refusal) -> Json:
+    return failure(
+        refusal.reason,
+        refusal.summary,
+        refusal.message,
+        hosts_total=refusal.hosts_total,
+        rejected=_rejected(refusal.funnel),
+        closest=[_near_miss(each) for each in refusal.closest],
+        remedies=[_remedy(each) for each in refusal.remedies],
+        **({"tried": list(refusal.tried)} if refusal.tried else {}),
+    )
+
+
+def render_choice(choice: Choice) -> Json:
+    """Why an instance got its host, for its explanation."""
+    return {
+        "instance_id": choice.instance_id,
+        "hosts_total": choice.hosts_total,
+        "hosts_fitting": choice.hosts_fitting,
+        "constraints": [{"rule": rule.text, "values": seen} for rule, seen in choice.values_seen],
+        "best": [{"host": host, "scores": scores} for host, scores in choice.best],
+        **({"striped": True} if choice.in_own_share else {}),
+    }
+
+
+def _selection(choice: Choice) -> Json:
+    return {"instance_id": choice.instance_id, "host": choice.site["host"], "pools": choice.pools}
+
+
+def _rejected(funnel: Sequence[FunnelStep]) -> list[Json]:
+    """One entry for each rule, however many stages it is checked in."""
+    hosts: Counter[tuple[RuleId, str]] = Counter()
+    for step in funnel:
+        hosts[step.rule, step.text] += step.hosts
+    return [{"rule": text, "hosts": count} for (_, text), count in hosts.items() if count]
+
+
+def _near_miss(near: NearMiss) -> Json:
+    return {"host": near.host, "rule": near.text, **(vars(near.detail) if near.detail else {})}
+
+
+def _remedy(remedy: Remedy) -> Json:
+    value = remedy.value.to_json() if isinstance(remedy.value, Record) else remedy.value
+    return {"text": remedy.text, "change": {remedy.change.value: value}}
