@@ -4,30 +4,22 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
-import re2
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import BeforeValidator, Field, model_validator
 
 from scheduler_worker.contract import limits
 from scheduler_worker.contract.fields import AttributeName, Record, Scalar, check_scalar
+from scheduler_worker.contract.patterns import PATTERN_OPS, compile_cost, compiled
 
 Op = Literal[
     "=", "!=", "<", "<=", ">", ">=",
     "in", "not_in", "contains", "glob", "regex", "version", "exists",
 ]  # fmt: skip
 
-_REGEX_OPTIONS = re2.Options()
-_REGEX_OPTIONS.log_errors = False
-_REGEX_OPTIONS.max_mem = 1 << 20
 _BARE_WORD = re.compile(r"(?!(true|false|null)$)[A-Za-z_][\w.:*?-]*", re.ASCII)
-
-
-def compile_regex(pattern: str) -> Any:
-    """RE2 runs in linear time, so no tenant's pattern can stall a worker."""
-    return re2.compile(pattern, _REGEX_OPTIONS)
 
 
 def spell(value: Any) -> str:
@@ -83,8 +75,11 @@ class Constraint(Record):
             raise ValueError(f"{op} takes a number as value; `version` compares versions")
         elif op in ("in", "not_in") and not isinstance(value, list):
             raise ValueError(f"{op} takes a list as value")
-        elif op in ("glob", "regex", "version"):
-            _check_pattern(op, value)
+        elif op in PATTERN_OPS:
+            if not isinstance(value, str):
+                raise ValueError(f"{op} takes text as value")
+            _check_patterns([self])
+            compiled(op, value)
 
     @property
     def parts(self) -> list[Constraint]:
@@ -118,16 +113,60 @@ class Preference(Constraint):
     weight: Annotated[float, Field(strict=True, ge=-100, le=100)]
 
 
-def _check_pattern(op: str, value: Any) -> None:
-    if not isinstance(value, str):
-        raise ValueError(f"{op} takes text as value")
-    try:
-        if op == "regex":
-            compile_regex(value)
-        elif op == "version" and not SpecifierSet(value):
-            raise InvalidSpecifier
-    except re2.error as error:
-        cause = error.args[0].decode(errors="replace")
-        raise ValueError(f"value is not an RE2 regular expression: {cause}") from None
-    except InvalidSpecifier:
-        raise ValueError(f'version takes a range such as ">=8.9,<9", not {value!r:.60}') from None
+def patterns_cost(rules: Iterable[Any], most: int) -> tuple[int, str]:
+    """What compiling the patterns of these unchecked rules would cost, and the costliest in words.
+
+    It stops counting once the cost is past `most`.
+    """
+    costs: dict[tuple[str, str], int] = {}
+    total = 0
+    for test in _unchecked_tests(rules):
+        op, text = test.get("op"), test.get("value")
+        is_pattern = op in PATTERN_OPS and isinstance(text, str) and len(text) <= limits.MAX_TEXT
+        if is_pattern and (key := (str(op), str(text))) not in costs:
+            costs[key] = compile_cost(*key)
+            if (total := total + costs[key]) > most:
+                break
+    if not costs:
+        return 0, ""
+    op, text = costliest = max(costs, key=costs.__getitem__)
+    return total, f"the costliest, at {costs[costliest]}, is the {op} {text:.60}"
+
+
+def _unchecked_tests(rules: Iterable[Any]) -> Iterator[dict[str, Any]]:
+    """Like `Constraint.tests`, for rules as they were sent. What is no rule counts as a test."""
+    left = list(rules)
+    while left:
+        rule = left.pop()
+        if isinstance(rule, Constraint):
+            yield from map(vars, rule.tests())
+            continue
+        fields = rule if isinstance(rule, dict) else {}
+        parts = [fields["not"]] if fields.get("not") else []
+        for name in ("any", "all"):
+            parts += fields[name] if isinstance(fields.get(name), list | tuple) else ()
+        left += parts
+        if fields.get("op") or not parts:
+            yield fields
+
+
+def _check_patterns(rules: Iterable[Any]) -> None:
+    cost, costliest = patterns_cost(rules, limits.MAX_PATTERN_COST)
+    if cost > limits.MAX_PATTERN_COST:
+        raise ValueError(
+            f"its patterns would cost more than {limits.MAX_PATTERN_COST} to compile; {costliest}"
+        )
+
+
+def _affordable(rules: Any) -> Any:
+    """Runs before the rules are checked one by one, which compiles their patterns."""
+    if isinstance(rules, list | tuple):
+        if any(True for _ in islice(_unchecked_tests(rules), limits.MAX_TESTS, None)):
+            raise ValueError(f"takes at most {limits.MAX_TESTS} tests")
+        _check_patterns(rules)
+    return rules
+
+
+_BOUNDED = Field(max_length=limits.MAX_TESTS)
+Constraints = Annotated[list[Constraint], _BOUNDED, BeforeValidator(_affordable)]
+Preferences = Annotated[list[Preference], _BOUNDED, BeforeValidator(_affordable)]

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from scheduler_worker.contract import limits
-from scheduler_worker.contract.constraints import Constraint, Preference
+from scheduler_worker.contract.constraints import Constraints, Preferences
 from scheduler_worker.contract.fields import (
     AttributeName,
     Json,
@@ -64,20 +64,13 @@ class Spec(Record):
 
     project: Name = "default"
     resources: Annotated[Resources, AfterValidator(_in_name_order)] = Field(default_factory=dict)
-    constraints: list[Constraint] = Field(default_factory=list, max_length=limits.MAX_TESTS)
-    preferences: list[Preference] = Field(default_factory=list, max_length=limits.MAX_TESTS)
+    constraints: Constraints = Field(default_factory=list)
+    preferences: Preferences = Field(default_factory=list)
     groups: Annotated[list[Group], AfterValidator(_distinct_groups)] = Field(
         default_factory=list, max_length=limits.MAX_GROUPS
     )
     strategy: Strategy | None = None
     """Unless given, the cell's default."""
-
-    @model_validator(mode="after")
-    def _has_few_enough_tests(self) -> Self:
-        for rules in (self.constraints, self.preferences):
-            if rules and sum(1 for rule in rules for _ in rule.tests()) > limits.MAX_TESTS:
-                raise ValueError(f"constraints and preferences take {limits.MAX_TESTS} tests each")
-        return self
 
 
 class Request(Spec):
@@ -112,7 +105,9 @@ class Request(Spec):
         return self
 
     def _check_size(self) -> None:
-        size = len(self.model_dump_json(exclude={"instance_ids"}, exclude_defaults=True).encode())
+        # Not its ID, which a conductor may add after this check and before a worker's.
+        own = {"instance_ids", "request_id"}
+        size = len(self.model_dump_json(exclude=own, exclude_defaults=True).encode())
         if len(self.instance_ids) > (most := limits.MAX_BYTES_TIMES_INSTANCES // size):
             raise ValueError(
                 f"instance_ids: with {size} bytes of rules and resources for each, "

@@ -3,14 +3,13 @@
 import operator
 import re
 from collections.abc import Callable
-from fnmatch import fnmatchcase
 from typing import Any, Literal
 from unicodedata import normalize
 
-from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from scheduler_worker.contract.constraints import Constraint, compile_regex
+from scheduler_worker.contract.constraints import Constraint
+from scheduler_worker.contract.patterns import compiled
 
 Predicate = Callable[[Any], bool]
 """Takes an attribute's value, or None where the host lacks the attribute."""
@@ -40,14 +39,12 @@ def predicate(test: Constraint) -> Predicate:
             return lambda value: (
                 isinstance(value, list) and all(any(map(equal, value)) for equal in each)
             )
-        case "glob":
-            return lambda value: any(fnmatchcase(text, _composed(wanted)) for text in _texts(value))
-        case "regex":
-            pattern = compile_regex(wanted)
-            return lambda value: any(map(pattern.search, _texts(value)))
+        case "glob" | "regex":
+            matches = compiled(test.op, wanted).matches
+            return lambda value: any(map(matches, _texts(value)))
         case "version":
-            allowed = SpecifierSet(wanted, prereleases=True)
-            return lambda value: (found := _version(value)) is not None and found in allowed
+            allows = compiled(test.op, wanted).matches
+            return lambda value: (found := _version(value)) is not None and bool(allows(found))
     compare = _ORDER[str(test.op)]
     return lambda value: (found := _number(value)) is not None and compare(found, wanted)
 

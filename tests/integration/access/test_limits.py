@@ -58,6 +58,7 @@ TESTED_BELOW = {
     "MAX_BODY_BYTES",
     "MAX_BYTES_TIMES_INSTANCES",
     "MAX_IMPORT_BYTES",
+    "MAX_PATTERN_COST",
     "MAX_REQUESTS_PER_BODY",
     "MAX_REPORTED_INSTANCES",
 }
@@ -103,6 +104,20 @@ def test_long_rules_for_many_instances(roomy):
     refusal = detail(roomy.http.post("/v1/placements", json=over), 422)
     for message in (refusal, queued(roomy, over)[0]["message"]):
         assert "at most 103 instances" in message
+
+
+def test_patterns_that_are_costly_to_compile(roomy):
+    def letters(count):
+        return [rule("regex", rf"\pL{{5}}{n}")["constraints"][0] for n in range(count)]
+
+    assert roomy.client.place(vm(constraints=letters(8))).reason == "never_fits"
+    over = vm(constraints=letters(9))
+    refusal = detail(roomy.http.post("/v1/placements", json=over), 422)
+    for message in (refusal, queued(roomy, over)[0]["message"]):
+        assert (
+            f"constraints: its patterns would cost more than {limits.MAX_PATTERN_COST}" in message
+        )
+        assert r"is the regex \pL{5}" in message
 
 
 def test_reported_instances(roomy):
