@@ -4,7 +4,13 @@ import json
 
 from scheduler_worker.contract.events import timestamp
 from scheduler_worker.contract.fields import Json, from_milli
-from scheduler_worker.engine.state.allocation import Allocation, Site, pools_of, resources_of
+from scheduler_worker.engine.state.allocation import (
+    Allocation,
+    Site,
+    is_unexplained,
+    pools_of,
+    resources_of,
+)
 from scheduler_worker.ledger.history import Entry
 
 
@@ -24,6 +30,8 @@ def instance(instance_id: str, allocation: Allocation) -> Json:
         "expires": timestamp(expires) if expires and not target else None,
         "moving_to": target and _site(target),
         "tried": allocation.get("tried", []),
+        "source": allocation.get("source"),
+        "unexplained": is_unexplained(allocation),
     }
 
 

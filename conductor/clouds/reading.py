@@ -24,11 +24,12 @@ def read_fleet(
     linked_clone_gb: float | None = None,
     placement_url: str | None = None,
     cloud: str | None = None,
+    partial: bool = False,
     on_progress: loading.Progress | None = None,
 ) -> tuple[ImportData, list[str]]:
     """The fleet and any warnings. `on_progress` is told how many further bytes were read."""
     _check_charge(linked_clone_gb)
-    report, fleet = Report(), Fleet()
+    report, fleet = Report(), Fleet(partial=partial)
     # Other systems' records refer to one another across files, so they wait until all are read.
     from_opennebula, from_nomad, from_nova = [], [], []
     for path in paths:
@@ -43,9 +44,12 @@ def read_fleet(
                 with report.at(entry.place) as warn:
                     native.add(entry, fleet, warn)
     report.check()
+    fleet.source = "opennebula"
     opennebula.add(from_opennebula, fleet, report, linked_clone_gb)
+    fleet.source = "nomad"
     nomad.add(from_nomad, fleet, report)
     snapshot = placement.fetch(placement_url, cloud) if placement_url or cloud else None
+    fleet.source = "openstack"
     openstack.add(snapshot, from_nova, fleet, report)
     return fleet.data, report.finish()
 

@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterable
-from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from conductor.files.amounts import NUMBER, amount, lacks_digits
 from conductor.files.report import Warn, field
 from scheduler_worker.contract.fields import Json
 
 _FIELDS = {
     "name": "name", "host": "name", "hostname": "name", "host_name": "name",
     "pools": "pools", "projects": "projects", "heartbeat_s": "heartbeat_s",
-    "state": "state", "cordon_reason": "cordon_reason",
+    "state": "state", "cordon_reason": "cordon_reason", "source_id": "source_id",
 }  # fmt: skip
 _RESOURCES = {
     **dict.fromkeys(("vcpu", "vcpus", "cpu", "cpus"), ("vcpu", 1)),
@@ -24,8 +24,6 @@ _RESOURCES = {
 }
 _WITHOUT_UNIT = {"memory": "memory_mb", "mem": "memory_mb", "ram": "memory_mb", "disk": "disk_gb"}
 _SETTING = re.compile(r"(.+)[._](total|reserved|ratio|max_unit|min_free|enforced)")
-_NUMBER = re.compile(r"[0-9]{1,12}(\.[0-9]{1,12})?([eE][-+]?[0-9]{1,2})?")
-_GROUPED_OR_DECIMAL = re.compile(r"[1-9][0-9]{0,2}\.[0-9]{3}")
 _FLAGS = {"true": True, "false": False}
 
 
@@ -56,9 +54,11 @@ def _column(title: str) -> _Column:
     return _Column("attributes", key)
 
 
-def is_header(titles: Iterable[Any]) -> bool:
-    columns = [_column(str(title)) for title in titles]
-    return _Column("field", "name") in columns and any(c.part == "inventory" for c in columns)
+def is_header(titles: Iterable[Any], *, with_resource: bool = True) -> bool:
+    """A name and a resource, or else a name and anything."""
+    columns = [_column(str(title)) for title in titles if str(title).strip()]
+    has_more = any(c.part == "inventory" for c in columns) if with_resource else len(columns) > 1
+    return _Column("field", "name") in columns and has_more
 
 
 def check_header(titles: Iterable[str]) -> None:
@@ -82,19 +82,20 @@ def host_record(row: Json, warn: Warn) -> Json:
         part, name, setting, scale = _column(str(title))
         with field(title):
             if part == "inventory":
-                value = _flag(cell) if setting == "enforced" else _amount(cell, scale)
-                record[part].setdefault(name, {})[setting] = value
-                if setting != "enforced" and _lacks_digits(str(cell)):
+                stock = record[part].setdefault(name, {})
+                sized = "" if setting == "ratio" else name
+                stock[setting] = (
+                    _flag(cell) if setting == "enforced" else amount(cell, sized, scale)
+                )
+                if lacks_digits(cell):
                     warn(f"{title} is written with an exponent; check that it was not rounded")
             elif part == "field":
                 record[name] = _field(name, cell)
             else:
                 name, value = attribute(name, cell)
                 record[part][name] = value
-                if _NUMBER.fullmatch(str(value)) and "." not in str(title):
+                if NUMBER.fullmatch(str(value)) and "." not in str(title):
                     warn(f"{title} is read as an attribute; a resource would be inventory.{name}")
-    if not record["inventory"]:
-        raise ValueError("gives no amount of any resource")
     return record
 
 
@@ -109,7 +110,7 @@ def _field(name: str, cell: Any) -> Any:
     if name in ("pools", "projects"):
         return _items(cell)
     if name == "heartbeat_s":
-        return _amount(cell, 1)
+        return amount(cell)
     if name == "name" and str(cell).lower().rstrip(":") in ("total", "totals", "sum"):
         raise ValueError(f"{cell!r} looks like a row of totals and not a host; delete the row")
     return str(cell).lower() if name == "state" else cell
@@ -123,20 +124,3 @@ def _items(cell: Any) -> Any:
     if not isinstance(cell, str):
         return cell
     return [item.strip() for item in re.split(r"[,;|\n]", cell) if item.strip()]
-
-
-def _amount(cell: Any, scale: int) -> float:
-    text = str(cell)
-    if isinstance(cell, str) and _GROUPED_OR_DECIMAL.fullmatch(text):
-        whole = text.replace(".", "")
-        raise ValueError(f"{text} is ambiguous; write {whole}, or {text}0 for the fraction")
-    if not _NUMBER.fullmatch(text):
-        raise ValueError(
-            f"takes a number such as 2048 or 1.5, with no comma, sign or unit, not {cell!r:.60}"
-        )
-    return float(Decimal(text) * scale)
-
-
-def _lacks_digits(number: str) -> bool:
-    """A spreadsheet may save 262144 as 2.62E+05."""
-    return int(Decimal(number).as_tuple().exponent) > 0

@@ -18,6 +18,8 @@ class ImportData(BaseModel):
     quotas: dict[Name, Quota] = Field(default_factory=dict)
     instances: list[Adoption] = Field(default_factory=list)
     """Running VMs, each with its `instance_id`."""
+    ended: dict[Name, Name] = Field(default_factory=dict)
+    """VMs that are on no host any more, each with the source that says so."""
     cordons: dict[Name, Text] = Field(default_factory=dict)
     """Hosts that are out of service, with the reason."""
     overrides: dict[Name, HostPatch] = Field(default_factory=dict)

@@ -6,7 +6,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
@@ -176,11 +176,13 @@ def _rows(text: str, delimiter: str, header_line: int) -> Iterator[tuple[int, li
 
 def _header(text: str) -> tuple[int, str, list[str]]:
     """The first line that some delimiter splits into a header. Lines above it are a title."""
-    for number, line in enumerate(io.StringIO(text[:100_000], newline=None), 1):
-        for delimiter in ",;\t|":
-            row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            if host_rows.is_header(row):
-                return number, delimiter, [cell.strip() for cell in row]
+    lines = io.StringIO(text[:100_000], newline=None).readlines()
+    for with_resource, (index, line), delimiter in product(
+        (True, False), enumerate(lines), ",;\t|"
+    ):
+        row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        if host_rows.is_header(row, with_resource=with_resource):
+            return index + 1, delimiter, [cell.strip() for cell in row]
     raise ValueError("has no header row with `name` and a resource such as vcpu or memory_mb")
 
 

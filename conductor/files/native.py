@@ -23,7 +23,7 @@ def add(entry: Entry, fleet: Fleet, warn: Warn) -> None:
     if not isinstance(entry.data, dict):
         raise ValueError("must be an object of named fields")
     if entry.section == "row":
-        _add_host(entry.place, host_rows.host_record(entry.data, warn), fleet)
+        _add_row(entry.place, entry.data, fleet, warn)
         return
     if "saved" in entry.data:
         fleet.data.saved.append(check_saved_line(entry.data))
@@ -31,8 +31,10 @@ def add(entry: Entry, fleet: Fleet, warn: Warn) -> None:
     record = _lower_keys(entry.data)
     match record.pop("kind", None) or _SECTIONS.get(entry.section) or _kind(record):
         case "host" if "inventory" not in record and host_rows.is_header(record):
-            _add_host(entry.place, host_rows.host_record(record, warn), fleet)
+            _add_row(entry.place, record, fleet, warn)
         case "host":
+            if fleet.partial:
+                record.setdefault("inventory", {})
             _add_host(entry.place, record, fleet)
             _check_case(record["inventory"], warn)
         case "pool":
@@ -67,6 +69,16 @@ def _check_case(inventory: Json, warn: Warn) -> None:
     for name in inventory:
         if name not in USUAL_RESOURCES and name.lower() in USUAL_RESOURCES:
             warn(f"inventory.{name} is not the resource {name.lower()}: letter case counts")
+
+
+def _add_row(place: str, row: Json, fleet: Fleet, warn: Warn) -> None:
+    record = host_rows.host_record(row, warn)
+    if not (record["inventory"] or fleet.partial):
+        raise ValueError(
+            "gives no amount of any resource, such as vcpu or memory_mb; "
+            "to add only this to a host that exists, use --merge"
+        )
+    _add_host(place, record, fleet)
 
 
 def _add_host(place: str, record: Json, fleet: Fleet) -> None:

@@ -6,7 +6,7 @@ from typing import Literal
 from conductor.service.cell import Cell
 from scheduler_worker.contract.instances import Adoption
 from scheduler_worker.contract.requests import Spec
-from scheduler_worker.engine.placement.adoption import adopted, filler, filler_id, says_the_same
+from scheduler_worker.engine.placement.adoption import adopted, filler, is_filler, says_the_same
 from scheduler_worker.engine.state.allocation import Allocation
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger import LedgerUnavailableError, instances
@@ -30,8 +30,11 @@ def plan_adoption(name: str, vm: Adoption, world: World, *, replace: bool) -> Pl
     return ("changed", new) if replace and not claimed else ("kept", None)
 
 
-def plan_filler(owner: str, reported: Mapping[str, float], world: World) -> Plan:
-    old, new = world.instances.get(filler_id(owner)), filler(owner, dict(reported), world)
+def plan_filler(name: str, owner: str, reported: Mapping[str, float], world: World) -> Plan:
+    old = world.instances.get(name)
+    if old and not is_filler(old):
+        return "kept", None
+    new = filler(name, owner, dict(reported), world)
     if (old and old["site"]) == (new and new["site"]):
         return "unchanged", None
     return "changed" if old else "created", new
@@ -46,14 +49,14 @@ def adopt(cell: Cell, vms: Mapping[str, Adoption], *, replace: bool) -> dict[str
     )
 
 
-def fill(cell: Cell, usage: Mapping[str, Mapping[str, float]]) -> None:
+def fill(cell: Cell, usage: Mapping[str, Mapping[str, float]], ids: Mapping[str, str]) -> None:
     """Keep charged, by owner, what a source reports and the ledger's VMs do not explain."""
-    owners = {filler_id(owner): owner for owner in usage}
+    owners = {ids[owner]: owner for owner in usage}
     _write(
         cell,
         list(owners),
         lambda names: [],
-        lambda name, world: plan_filler(owners[name], usage[owners[name]], world),
+        lambda name, world: plan_filler(name, owners[name], usage[owners[name]], world),
     )
 
 

@@ -3,8 +3,8 @@
 from conductor.service.cell import Cell
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.engine.analysis.evacuation import Move, evacuate
-from scheduler_worker.engine.placement.adoption import FILLER
 from scheduler_worker.engine.rules.groups import POLICIES
+from scheduler_worker.engine.state.allocation import is_unexplained
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger import NotFoundError, changes, instances, owners
 from scheduler_worker.worker.rendering import render_refusal
@@ -30,6 +30,8 @@ def drain(cell: Cell, hosts: list[str], by: str, *, cordon: str | None, whole_gr
     with cell.world(related) as world:
         _check_known(hosts, world)
         status = [_status(host, residents, world) for host in hosts]
+        held = world.instances
+        usage = [name for name in residents if name in held and is_unexplained(held[name])]
         steps = list(evacuate(set(hosts), residents, world, together=whole_groups))
 
     blocked = [
@@ -37,7 +39,7 @@ def drain(cell: Cell, hosts: list[str], by: str, *, cordon: str | None, whole_gr
         for step in steps
         if step.refusal
     ]
-    blocked += [_unexplained(name) for name in residents if name.startswith(FILLER)]
+    blocked += [_unexplained(name) for name in usage]
     return {
         "hosts": status,
         "steps": [list(map(_move, s.moves)) for s in steps if s.moves],

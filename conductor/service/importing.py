@@ -12,7 +12,7 @@ from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.fields import Json, to_milli
 from scheduler_worker.contract.instances import Adoption
 from scheduler_worker.engine.analysis.breaches import broken_groups, overfull
-from scheduler_worker.engine.placement.adoption import filler_id
+from scheduler_worker.engine.placement.adoption import filler_ids
 from scheduler_worker.engine.placement.demands import check_group_rules
 from scheduler_worker.engine.state.allocation import HOST, POOL, PROJECT, footprint
 from scheduler_worker.engine.state.fleet import Fleet
@@ -62,7 +62,7 @@ def run_import(cell: Cell, data: ImportData, by: str = changes.ANONYMOUS, *, dry
         owners.cordon_all(cell.ledger, data.cordons, change, keep_reason=True)
         backup.restore(cell.ledger, data.saved)
         adopting.adopt(cell, _by_id(data), replace=True)
-        adopting.fill(cell, _usage(data))
+        adopting.fill(cell, _usage(data), filler_ids(_usage(data), world) if _usage(data) else {})
     if len(warnings) > _MOST_WARNINGS:
         more = len(warnings) - _MOST_WARNINGS
         warnings[_MOST_WARNINGS:] = [f"and {more} more; `conductor audit` lists them"]
@@ -117,10 +117,11 @@ def rehearse(data: ImportData, world: World) -> tuple[Counter[str], list[str]]:
         elif verdict == "kept":
             host = world.instances[name]["site"]["host"]
             warnings.append(f"instance {name} stays as the scheduler placed it, on {host}")
+    ids = filler_ids(_usage(data), world)
     for owner, reported in _usage(data).items():
-        verdict, allocation = adopting.plan_filler(owner, reported, world)
+        verdict, allocation = adopting.plan_filler(ids[owner], owner, reported, world)
         if verdict != "unchanged":
-            world.set(filler_id(owner), allocation)
+            world.set(ids[owner], allocation)
 
     unknown = {pool for host in data.hosts for pool in host.pools} - fleet.pools.rows.keys()
     warnings += [f"pool {pool} is listed by a host, but not defined" for pool in sorted(unknown)]

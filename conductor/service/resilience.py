@@ -8,7 +8,7 @@ from contextlib import closing
 from conductor.service.cell import Cell
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.engine.analysis.evacuation import evacuate
-from scheduler_worker.engine.placement.adoption import FILLER
+from scheduler_worker.engine.state.allocation import is_unexplained
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger import presence
 from scheduler_worker.ledger.maintenance.snapshot import take_snapshot
@@ -35,7 +35,7 @@ def resilience(cell: Cell, scope: str, pause: Callable[[float], object] | None =
             pause(time.monotonic() - started)
     if scope == "host":
         presence.record_finding(cell.ledger, UNABSORBABLE, len(at_risk))
-    unexplained = any(name.startswith(FILLER) for name in world.instances)
+    unexplained = any(map(is_unexplained, world.instances.values()))
     return {
         "scope": scope,
         "domains": len(domains),

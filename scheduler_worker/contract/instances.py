@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, StrictBool, model_validator
 
 from scheduler_worker.contract import limits
 from scheduler_worker.contract.fields import Json, Name, Record, Reply, without
@@ -18,6 +18,10 @@ class Adoption(Spec):
     host: Name
     pools: dict[Name, Name] = Field(default_factory=dict, max_length=limits.MAX_RESOURCES)
     """The pool that a resource comes from, where it is not the first that has room."""
+    source: Name | None = None
+    """The system that it is imported from, where `instance_id` identifies it."""
+    unexplained: StrictBool = False
+    """Usage that is no VM: it is charged, but never moved or looked for in a heartbeat."""
 
     @model_validator(mode="before")
     @classmethod
@@ -56,3 +60,5 @@ class Instance(Destination):
     moving_to: Destination | None
     tried: list[str]
     """The hosts on which it failed to boot."""
+    source: str | None = None
+    unexplained: bool = False

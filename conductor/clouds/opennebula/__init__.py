@@ -33,7 +33,8 @@ def add(entries: list[Entry], fleet: Fleet, report: Report, linked_clone_gb: flo
             disks = datastores.storage(element, known, warn)
             host = hosts.host(element, clusters.get(text(element, "CLUSTER_ID")), disks, warn)
             usage = hosts.usage(element, disks)
-            fleet.add_host(place, host, cordon=hosts.cordon(element), usage=usage)
+            cordon = hosts.cordon(element)
+            fleet.add_host(place, host, source_id=text(element, "ID"), cordon=cordon, usage=usage)
             for space in disks.pools.values():
                 fleet.add_pool(place, space.pool(), usage=space.usage)
             storage[host.name] = disks
@@ -44,6 +45,8 @@ def add(entries: list[Entry], fleet: Fleet, report: Report, linked_clone_gb: flo
         with report.at(place) as warn:
             if instance := vms.adoption(element, storage, linked_clone_gb, warn):
                 fleet.add_instance(place, instance)
+            else:
+                fleet.add_ended(vms.instance_id(element))
     if not by_tag["HOST"]:
         for entry in by_tag["CLUSTER"] + by_tag["DATASTORE"]:
             report.warn(entry.place, "applies only to hosts imported in the same command")

@@ -40,7 +40,7 @@ def request(vm: Element, linked_clone_gb: float | None, warn: Warn) -> Request:
     if text(vm, "STATE") in ON_A_HOST:
         warn("is already on a host in OpenNebula")
     spec = _spec(vm, linked_clone_gb, warn)
-    return Request(instance_ids=[_instance_id(vm)], constraints=_constraints(vm, warn), **spec)
+    return Request(instance_ids=[instance_id(vm)], constraints=_constraints(vm, warn), **spec)
 
 
 def adoption(
@@ -71,7 +71,7 @@ def adoption(
     except ValueError as error:
         # The VM runs whatever its requirements say; they would matter only to a move.
         warn(f"is adopted without constraints: {error}")
-    return Adoption(instance_id=_instance_id(vm), host=host, **spec)
+    return Adoption(instance_id=instance_id(vm), host=host, **spec)
 
 
 def latest_history(vm: Element) -> Element | None:
@@ -86,7 +86,7 @@ def compute(vm: Element) -> Json:
     }
 
 
-def _instance_id(vm: Element) -> str:
+def instance_id(vm: Element) -> str:
     # Names need not be unique. This is what OpenNebula calls the VM on its hypervisor.
     return f"one-{required(vm, 'ID')}"
 

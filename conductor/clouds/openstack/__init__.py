@@ -28,7 +28,8 @@ def add(snapshot: Snapshot | None, entries: list[Entry], fleet: Fleet, report: R
         with report.at(place := f"Placement, provider {tree.name}") as warn:
             if tree.classes:
                 host = compute.host(tree, shared, saved, warn)
-                fleet.add_host(place, host, cordon=compute.cordon(tree, saved), usage=tree.usage)
+                uuid, cordon = tree.uuid, compute.cordon(tree, saved)
+                fleet.add_host(place, host, source_id=uuid, cordon=cordon, usage=tree.usage)
             else:
                 warn("has no inventory, so it is left out")
 

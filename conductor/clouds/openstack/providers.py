@@ -16,6 +16,7 @@ SHARING_TRAIT = "MISC_SHARES_VIA_AGGREGATE"
 class Tree:
     """A root provider and those nested under it, such as a host and its GPUs."""
 
+    uuid: str
     name: str
     providers: list[Provider]
 
@@ -65,7 +66,7 @@ def trees(providers: list[Provider]) -> list[Tree]:
         members[provider.uuid if stands_alone else str(provider.root_provider_uuid)].append(
             provider
         )
-    return [Tree(names[uuid], nested) for uuid, nested in members.items()]
+    return [Tree(uuid, names[uuid], nested) for uuid, nested in members.items()]
 
 
 def holdings(trees: list[Tree]) -> dict[str, list[Tree]]:

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from scheduler_worker.contract.requests import Request
 from scheduler_worker.engine.explain.outcome import Refusal
-from scheduler_worker.engine.placement.adoption import FILLER
 from scheduler_worker.engine.placement.attempt import Attempt
 from scheduler_worker.engine.placement.demands import demands
 from scheduler_worker.engine.rules.groups import POLICIES
-from scheduler_worker.engine.state.allocation import Allocation, resources_of, sites
+from scheduler_worker.engine.state.allocation import Allocation, is_unexplained, resources_of, sites
 from scheduler_worker.engine.state.world import World
 
 
@@ -72,7 +71,7 @@ def _moving_units(residents: Collection[str], world: World) -> list[list[str]]:
         for name in residents
         if name in world.instances
         and len(sites(world.instances[name])) == 1
-        and not name.startswith(FILLER)
+        and not is_unexplained(world.instances[name])
     }
 
     def largest_first(name: str) -> tuple[int, int, str]:

@@ -1,8 +1,10 @@
 """Allocations for what already runs. No rule can refuse them."""
 
+from collections.abc import Collection
 from hashlib import blake2b
 
 from scheduler_worker.contract.errors import InvalidRequestError
+from scheduler_worker.contract.fields import INSTANCES
 from scheduler_worker.contract.instances import Adoption
 from scheduler_worker.engine.placement.choice import pools_for, site_on
 from scheduler_worker.engine.placement.demands import check_group_rules, in_milli, stored_rules
@@ -12,14 +14,14 @@ from scheduler_worker.engine.state.allocation import (
     PROJECT,
     Allocation,
     Site,
+    is_unexplained,
     membership,
     pools_of,
     resources_of,
 )
 from scheduler_worker.engine.state.world import World
 
-FILLER = "unexplained:"
-"""Starts the ID of an allocation that stands for imported usage which no VM explains."""
+_UNEXPLAINED = "unexplained"
 
 
 def adopted(instance_id: str, vm: Adoption, world: World) -> Allocation:
@@ -55,6 +57,16 @@ def adopted(instance_id: str, vm: Adoption, world: World) -> Allocation:
         allocation["groups"] = groups
     if rules := stored_rules(vm):
         allocation["rules"] = rules
+    if vm.source:
+        allocation["source"] = vm.source
+    if vm.unexplained:
+        if not demand.resources:
+            raise InvalidRequestError("resources: unexplained usage must be of something")
+        allocation["site"]["charges"] = {
+            owner: rest
+            for owner, amounts in allocation["site"]["charges"].items()
+            if (rest := {name: each for name, each in amounts.items() if name != INSTANCES})
+        }
     return allocation
 
 
@@ -67,17 +79,31 @@ def says_the_same(old: Allocation, new: Allocation) -> bool:
     )
 
 
-def filler_id(owner: str) -> str:
-    name = FILLER + owner.replace("/", ":")
-    return name if len(name) <= 255 else FILLER + blake2b(owner.encode()).hexdigest()
+def is_filler(allocation: Allocation) -> bool:
+    """Unexplained usage that an import worked out, rather than that someone adopted."""
+    return is_unexplained(allocation) and "running" not in allocation
 
 
-def filler(owner: str, reported: dict[str, float], world: World) -> Allocation | None:
+def filler_ids(owners: Collection[str], world: World) -> dict[str, str]:
+    """By owner, the ID of its filler, or a free one. The world must have every instance."""
+    held = world.instances
+    ids = {o: name for name in held if is_filler(held[name]) for o in held[name]["site"]["charges"]}
+    for owner in owners:
+        name = f"{_UNEXPLAINED}:{owner.replace('/', ':')}"
+        while owner not in ids and (len(name) > 255 or name in held):
+            name = f"{_UNEXPLAINED}:{blake2b(name.encode()).hexdigest()}"
+        ids.setdefault(owner, name)
+    return {owner: ids[owner] for owner in owners}
+
+
+def filler(
+    filler_id: str, owner: str, reported: dict[str, float], world: World
+) -> Allocation | None:
     """The part of an owner's reported usage that the ledger's VMs do not explain, if any."""
     table, name = world.fleet.table_of(owner), owner.partition("/")[2]
     if table is None or name not in table.rows:
         raise InvalidRequestError(f"usage is given for {owner.replace('/', ' ')}, which is unknown")
-    old = world.instances.get(filler_id(owner))
+    old = world.instances.get(filler_id)
     before = resources_of(old["site"]) if old else {}
     rest = {}
     for resource, amount in in_milli(reported).items():
@@ -86,8 +112,6 @@ def filler(owner: str, reported: dict[str, float], world: World) -> Allocation |
             rest[resource] = amount - explained
     if not rest:
         return None
-    project = FILLER.rstrip(":")
     host = name if owner.startswith(HOST) else ""
-    return Allocation(
-        project=project, site=Site(host=host, charges={owner: rest, PROJECT + project: rest})
-    )
+    charges = {owner: rest, PROJECT + _UNEXPLAINED: rest}
+    return Allocation(project=_UNEXPLAINED, site=Site(host=host, charges=charges))

@@ -12,6 +12,7 @@ from scheduler_worker.engine.rules.groups import POLICIES
 from scheduler_worker.engine.state.allocation import (
     Allocation,
     Membership,
+    is_unexplained,
     membership,
     resources_of,
 )
@@ -143,6 +144,8 @@ def _existing(request: Request, name: str, world: World) -> Allocation:
     old = world.instances.get(name)
     if old is None:
         raise InvalidRequestError(f"Instance {name} is not placed, so it cannot {request.action}")
+    if is_unexplained(old):
+        raise InvalidRequestError(f"{name} is usage and not a VM, so it cannot {request.action}")
     if "target" in old:
         raise InvalidRequestError(f"Instance {name} is moving; confirm or abort that first")
     if request.project not in ("default", old["project"]):

@@ -66,6 +66,8 @@ class Allocation(TypedDict):
     """Whether anyone has said that it booted."""
     settled: NotRequired[list[tuple[Name, Literal["confirm", "abort"]]]]
     """The latest pairs of claim and `confirm` or `abort`, to tell a repeat from a mismatch."""
+    source: NotRequired[Name]
+    """The system whose import lists it."""
 
 
 class Account(TypedDict, total=False):
@@ -132,6 +134,11 @@ def resources_of(site: Site) -> dict[str, int]:
         for resource, amount in amounts.items()
         if resource != INSTANCES
     }
+
+
+def is_unexplained(allocation: Allocation) -> bool:
+    """Whether it stands for usage that no VM explains. Every VM is counted in `instances`."""
+    return INSTANCES not in allocation["site"]["charges"][PROJECT + allocation["project"]]
 
 
 def pools_of(site: Site) -> dict[str, str]:

@@ -7,8 +7,13 @@ from typing import Any, Literal
 
 from scheduler_worker.contract.fields import Json, from_milli
 from scheduler_worker.engine.analysis.breaches import broken_groups, overfull
-from scheduler_worker.engine.placement.adoption import FILLER
-from scheduler_worker.engine.state.allocation import HOST, domains_of, footprint, sites
+from scheduler_worker.engine.state.allocation import (
+    HOST,
+    domains_of,
+    footprint,
+    is_unexplained,
+    sites,
+)
 from scheduler_worker.engine.state.groups import group_key
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.connection import ConflictError, Ledger
@@ -150,7 +155,7 @@ def _missing(
 ) -> Iterator[Finding]:
     allocation = snapshot.allocations[name]
     in_progress = "target" in allocation or "expires" in allocation
-    if in_progress or name.startswith(FILLER) or allocation["since"] > reported_at:
+    if in_progress or is_unexplained(allocation) or allocation["since"] > reported_at:
         return
     if not allocation.get("running") and allocation["since"] + grace_ms > reported_at:
         yield Finding("settling", name, f"is not reported by {host}, but may still be booting")

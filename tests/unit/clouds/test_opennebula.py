@@ -80,6 +80,7 @@ def test_a_running_vm_is_charged_to_the_datastore_that_it_is_on(write):
         "project": "dev",
         "resources": {"vcpu": 0.5, "memory_mb": 512, "disk_gb": 50},
         "pools": {"disk_gb": "ds7"},
+        "source": "opennebula",
     }
 
 

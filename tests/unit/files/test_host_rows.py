@@ -33,6 +33,26 @@ def test_a_table_as_people_save_it_is_the_clean_one(write, text):
     assert warnings == []
 
 
+@pytest.mark.parametrize(
+    ("title", "cell", "total"),
+    [
+        ("memory_gb", "64 GB", 65536),
+        ("memory_gb", "512MiB", 512),
+        ("memory_mb", "1,5 tb", 1572864),
+        ("disk_gb", "500,5", 500.5),
+        ("disk_tb", "2T", 2048),
+        ("disk_gb", "0,125", 0.125),
+        ("disk_gb", "1.234,5", 1234.5),
+        ("disk_gb", "1,234.5", 1234.5),
+        ("memory_mb", "1,048,576", 1048576),
+        ("memory_mb", "262\u202f144", 262144),
+    ],
+)
+def test_an_amount_that_has_only_one_reading_is_read(write, title, cell, total):
+    data, warnings = read_fleet([write("f.csv", f"name;{title}\nh1;{cell}")])
+    assert ([each.total for each in data.hosts[0].inventory.values()], warnings) == ([total], [])
+
+
 def test_an_amount_that_a_spreadsheet_may_have_rounded_is_warned_of(write):
     data, [warning] = read_fleet([write("f.csv", "name,memory_mb\nh1,2.62E+05")])
     assert data.hosts[0].inventory["memory_mb"].total == 262_000
@@ -61,7 +81,10 @@ def test_every_part_of_a_host_has_a_column(write):
     ("text", "cause"),
     [
         ("name;vcpu\nh1;1.234", "line 2: vcpu: 1.234 is ambiguous; write 1234, or 1.2340"),
-        ("name;vcpu\nh1;1,5", "line 2: vcpu: takes a number"),
+        ("name;vcpu\nh1;1,234", "line 2: vcpu: 1,234 is ambiguous; write 1234, or 1,2340"),
+        ("name;vcpu\nh1;1,2,3", "line 2: vcpu: takes a number"),
+        ("name,vcpu\nh1,8 GB", "line 2: vcpu: takes a number such as 2048 or 1.5, not '8 GB'"),
+        ("name,rack\nh1,r1", "line 2: gives no amount of any resource, such as vcpu"),
         ("name,vcpu\nh1,1,5", "line 2: the header has 2 cells, and this row 3"),
         ("name,vcpu,rack\nh1,1", "line 2: the header has 3 cells, and this row 2"),
         ("name,vcpu,\nh1,1,x", "line 2: 'x' is in a column that has no title"),

@@ -162,3 +162,11 @@ def test_a_damaged_line_of_an_export_is_named_before_anything_is_sent(write):
     text = '{"saved": "format", "format": 1}\n{"saved": "event", "entry": "1-1"}\n'
     with pytest.raises(BadInput, match=r"f\.jsonl, line 2: .*event: is required"):
         read_fleet([write("f.jsonl", text)])
+
+
+def test_yaml_whose_aliases_stand_for_billions_is_refused_at_once(write):
+    text = "a0: &a0 {x: 1}\n" + "".join(
+        f"a{n + 1}: &a{n + 1} {{<<: [{', '.join([f'*a{n}'] * 10)}]}}\n" for n in range(12)
+    )
+    with pytest.raises(BadInput, match="is over 256 MiB with its aliases spelt out"):
+        read_fleet([write("f.yaml", text)])
