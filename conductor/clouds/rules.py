@@ -43,11 +43,11 @@ def has_text(attribute: str, text: str) -> Constraint:
     return where(attribute, "glob", glob.escape(text))
 
 
-def text_order(attribute: str, op: str, text: str) -> Constraint:
-    """Order by code point. Our own < and > are numeric, so this is spelt as a pattern."""
+def text_order(attribute: str, op: str, text: str, after: str = "") -> Constraint:
+    """Order by code point, of what follows the pattern `after`. Our own < and > are numeric."""
     nothing = rf"[^\x00-{_LAST_CHARACTER}]"
     pattern = {">": ".", ">=": "", "<": nothing, "<=": "$"}[op]
     for character in map(re.escape, reversed(text)):
         decided = rf"[^\x00-{character}]" if ">" in op else f"$|[^{character}-{_LAST_CHARACTER}]"
         pattern = f"({decided}|{character}{pattern})"
-    return where(attribute, "regex", f"(?s)^{pattern}")
+    return where(attribute, "regex", f"(?s)^{after}{pattern}")

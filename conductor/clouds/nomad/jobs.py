@@ -4,7 +4,7 @@ import glob
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from conductor.clouds.nomad import operands
+from conductor.clouds.nomad import implied, operands
 from conductor.clouds.nomad.records import Job, Level, Lifecycle, Rule, Task, TaskGroup
 from conductor.clouds.rules import any_of, flatten, where
 from conductor.clouds.units import KIB, round_up
@@ -14,6 +14,7 @@ from scheduler_worker.contract.fields import Json
 
 _DEFAULT_MHZ = 100
 _DISTINCT = ("distinct_hosts", "distinct_property")
+_FALSE = ("0", "f", "F", "false", "False", "FALSE")
 
 
 def requests(job: Job, warn: Warn) -> list[Request]:
@@ -26,7 +27,9 @@ def requests(job: Job, warn: Warn) -> list[Request]:
             continue
         with field(f"group {group.name}"):
             _warn_of_the_rest(group, warn)
-            resources = peak((task.lifecycle, _needs(task)) for task in group.tasks)
+            if not (tasks := implied.tasks(group)):
+                raise ValueError("Tasks: is required, unless the group is a Connect gateway")
+            resources = peak((task.lifecycle, _needs(task)) for task in tasks)
             request = Request(
                 instance_ids=[f"{_name(job.id, group.name)}[{n}]" for n in range(group.count)],
                 project=job.namespace or "default",
@@ -41,23 +44,27 @@ def requests(job: Job, warn: Warn) -> list[Request]:
 def peak(tasks: Iterable[tuple[Lifecycle, Counter[str]]]) -> Json:
     """The most that a group's tasks need at once: those of different phases take turns."""
     phases: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    sidecars: Counter[str] = Counter()
+    throughout: Counter[str] = Counter()
     for lifecycle, needs in tasks:
-        if lifecycle.sidecar:
-            sidecars += needs
-        else:
-            phases[lifecycle.hook if lifecycle.hook in ("prestart", "poststop") else ""] += needs
+        # Cores, with their MHz, and devices are a task's for as long as the allocation lives.
+        shared = ("memory_mb",) if needs["vcpu"] else ("memory_mb", "cpu_mhz")
+        in_turn = Counter({name: needs[name] for name in shared})
+        throughout += needs - in_turn
+        phases[lifecycle.hook if lifecycle.hook in ("prestart", "poststop") else ""] += in_turn
+        if lifecycle.hook == "prestart" and lifecycle.sidecar:
+            phases[""] += in_turn
     busiest: Counter[str] = Counter()
     for phase in phases.values():
         busiest |= phase
-    return dict(busiest + sidecars)
+    return dict(busiest + throughout)
 
 
 def rules(job: Job, group: TaskGroup, warn: Warn) -> Json:
     """The constraints, preferences and groups that bind each allocation of a task group."""
     levels: list[tuple[str, Level]] = [(_name(job.id), job)]
     levels += [(_name(job.id, group.name), level) for level in (group, *group.tasks)]
-    constraints = list(_implied(job, group))
+    constraints = list(_suitable(job, group))
+    constraints += [operands.constraint(rule, warn) for rule in implied.constraints(group)]
     preferences = []
     groups: dict[str, Group] = {}
     for owner, level in levels:
@@ -81,7 +88,7 @@ def _name(*parts: str) -> str:
 
 def _needs(task: Task) -> Counter[str]:
     asked = task.resources
-    needs = Counter(memory_mb=asked.memory_mb, vcpu=asked.cores)
+    needs = Counter(memory_mb=asked.memory_mb + asked.secrets_mb, vcpu=asked.cores)
     needs["cpu_mhz"] = asked.cpu or (0 if asked.cores else _DEFAULT_MHZ)
     for device in asked.devices:
         # A name is type, vendor/type or vendor/type/model.
@@ -91,12 +98,12 @@ def _needs(task: Task) -> Counter[str]:
     return needs
 
 
-def _implied(job: Job, group: TaskGroup) -> Iterator[Constraint]:
+def _suitable(job: Job, group: TaskGroup) -> Iterator[Constraint]:
     if job.datacenters and "*" not in job.datacenters:
         yield any_of(*(where("node.datacenter", "glob", name) for name in job.datacenters))
     if job.node_pool != "all":
         yield where("node.pool", "=", job.node_pool or "default")
-    for task in group.tasks:
+    for task in implied.tasks(group):
         if task.driver:
             yield where("drivers", "contains", task.driver)
         for device in task.resources.devices:
@@ -106,7 +113,7 @@ def _implied(job: Job, group: TaskGroup) -> Iterator[Constraint]:
 
 def _groups(owner: str, level: Level, warn: Warn) -> Iterator[Group]:
     for rule in level.constraints:
-        if rule.operand == "distinct_hosts" and rule.r_target.lower() != "false":
+        if rule.operand == "distinct_hosts" and rule.r_target not in _FALSE:
             yield Group(name=_name(owner, "distinct_hosts"), policy="anti-affinity")
         elif rule.operand == "distinct_property":
             yield _distinct_property(owner, rule)
@@ -136,7 +143,8 @@ def _warn_of_the_rest(group: TaskGroup, warn: Warn) -> None:
         "Volumes": group.volumes,
         "EphemeralDisk.Sticky": group.ephemeral_disk.sticky,
         "NUMA": any(each.numa.get("Affinity", "none") != "none" for each in asked),
-        "pinning of Cores, which count as vcpu": any(each.cores for each in asked),
+        "pinning of Cores, which count as vcpu; their MHz depend on the node, and are not charged"
+        " until the allocation is imported": any(each.cores for each in asked),
         "a device's Constraints and Affinities": any(
             device.constraints or device.affinities for device in devices
         ),

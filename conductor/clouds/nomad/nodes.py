@@ -32,7 +32,8 @@ def host(node: Node, warn: Warn) -> Host:
         },
     }
     if has.cpu.total_cpu_cores:
-        inventory["vcpu"] = has.cpu.total_cpu_cores
+        kept = min(len(reserved.cpu.reserved_cpu_cores), has.cpu.total_cpu_cores)
+        inventory["vcpu"] = {"total": has.cpu.total_cpu_cores, "reserved": kept}
     devices = Counter(
         device.type for device in has.devices for unit in device.instances if unit.healthy
     )

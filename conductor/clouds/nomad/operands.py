@@ -2,6 +2,7 @@
 
 import re
 
+from conductor.clouds.nomad import versions
 from conductor.clouds.nomad.records import Rule
 from conductor.clouds.rules import all_of, any_of, negate, text_order, where
 from conductor.files.report import Warn, field
@@ -13,8 +14,6 @@ _MIRRORED = {
     "<": ">", "<=": ">=", ">": "<", ">=": "<=",
 }  # fmt: skip
 _NUMBER = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
-_CLAUSE = re.compile(r"\s*(~>|[<>!]=|[<>=]|)\s*v?([0-9]+(?:\.[0-9]+)*)\s*")
-_RELEASE = r"^v?\d+(\.\d+)*(\+|$)"
 
 
 def attribute(target: str) -> str:
@@ -54,10 +53,10 @@ def _test(name: str, operand: str, value: str, warn: Warn) -> Constraint:
             return all_of(*_members(name, value))
         case "set_contains_any":
             return any_of(*_members(name, value))
-        case "version":
-            return all_of(*(_version(name, *_clause(part)) for part in value.split(",")))
-        case "semver":
-            return all_of(*(_semver(name, *_clause(part)) for part in value.split(",")))
+        case "version" | "semver":
+            return all_of(
+                *(versions.clause(name, operand, part, warn) for part in value.split(","))
+            )
         case "is_set":
             return where(name, "exists")
         case "is_not_set":
@@ -68,30 +67,3 @@ def _test(name: str, operand: str, value: str, warn: Warn) -> Constraint:
 def _members(name: str, items: str) -> list[Constraint]:
     escaped = (re.escape(item.strip()) for item in items.split(","))
     return [where(name, "regex", rf"(^|,)\s*{item}\s*(,|$)") for item in escaped]
-
-
-def _clause(text: str) -> tuple[str, str]:
-    if match := _CLAUSE.fullmatch(text):
-        return {"": "==", "=": "=="}.get(match[1], match[1]), match[2]
-    raise ValueError("takes clauses such as >= 1.2; one that names a pre-release is not supported")
-
-
-def _version(name: str, op: str, version: str) -> Constraint:
-    """Under `version` a pre-release, such as 5.15.0-91-generic, passes nothing but !=."""
-    if op == "!=":
-        return _semver(name, op, version)
-    if op == "~>":
-        op = "~=" if "." in version else ">="
-    return all_of(where(name, "version", op + version), where(name, "regex", _RELEASE))
-
-
-def _semver(name: str, op: str, version: str) -> Constraint:
-    """Under `semver` a pre-release comes just before its release, whatever its label."""
-    if op == "~>":
-        raise ValueError("~> goes only with `version`")
-    base = re.escape(re.sub(r"(\.0)+$", "", version))
-    just_before = where(name, "regex", rf"^v?{base}(\.0)*-")
-    in_range = where(name, "version", op + version)
-    if op in ("<", "<=", "!="):
-        return any_of(in_range, just_before)
-    return all_of(in_range, negate(just_before))

@@ -41,6 +41,7 @@ class TaskResources(_Record):
     cpu: int = Field(0, alias="CPU")
     cores: int = 0
     memory_mb: int = 300
+    secrets_mb: int = 0
     devices: list[DeviceRequest] = Field(default_factory=list)
     networks: list[Any] = Field(default_factory=list)
     numa: dict[str, Any] = Field(default_factory=dict)
@@ -59,10 +60,58 @@ class Level(_Record):
     spreads: list[Spread] = Field(default_factory=list)
 
 
-class Task(Level):
+class SidecarService(_Record):
+    proxy: dict[str, Any] = Field(default_factory=dict)
+
+
+class SidecarTask(_Record):
     driver: str = ""
     resources: TaskResources = TaskResources()
+
+
+class Connect(_Record):
+    sidecar_service: SidecarService | None = None
+    sidecar_task: SidecarTask | None = None
+    gateway: dict[str, Any] | None = None
+
+
+class Service(_Record):
+    name: str = ""
+    provider: str = ""
+    cluster: str = ""
+    checks: list[Any] = Field(default_factory=list)
+    connect: Connect = Connect()
+
+
+class Template(_Record):
+    change_mode: str = ""
+    change_signal: str = ""
+
+
+class Vault(Template):
+    cluster: str = ""
+    change_signal: str = "SIGHUP"
+
+
+class Secret(_Record):
+    provider: str
+
+
+class Task(Level):
+    driver: str = ""
+    kind: str = ""
+    resources: TaskResources = TaskResources()
     lifecycle: Lifecycle = Lifecycle()
+    services: list[Service] = Field(default_factory=list)
+    templates: list[Template] = Field(default_factory=list)
+    secrets: list[Secret] = Field(default_factory=list)
+    vault: Vault | None = None
+    kill_signal: str = ""
+    schedule: dict[str, Any] | None = None
+
+
+class Network(_Record):
+    mode: str = ""
 
 
 class EphemeralDisk(_Record):
@@ -73,9 +122,10 @@ class EphemeralDisk(_Record):
 class TaskGroup(Level):
     name: str
     count: int = Field(1, ge=0, le=100_000)
-    tasks: list[Task] = Field(min_length=1)
+    tasks: list[Task] = Field(default_factory=list)
+    services: list[Service] = Field(default_factory=list)
     ephemeral_disk: EphemeralDisk = EphemeralDisk()
-    networks: list[Any] = Field(default_factory=list)
+    networks: list[Network] = Field(default_factory=list)
     volumes: dict[str, Any] = Field(default_factory=dict)
 
 
@@ -93,6 +143,9 @@ class Cpu(_Record):
     cpu_shares: int = 0
     total_cpu_cores: int = 0
     reserved_cores: list[int] = Field(default_factory=list)
+    """Those that a task was given."""
+    reserved_cpu_cores: list[int] = Field(default_factory=list)
+    """Those that a node keeps for itself."""
 
 
 class Memory(_Record):

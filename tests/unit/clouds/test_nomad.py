@@ -201,7 +201,8 @@ def test_distinct_rules_spreads_and_affinities(translate):
         (job({"Count": "many"}), "TaskGroups.0.Count"),
         (job(Constraints=[rule("${meta.a}", "like", "b")]), "the operand is unknown"),
         (job(Constraints=[rule("${meta.a}", "=", "${meta.b}")]), "an attribute on the right"),
-        (job(Constraints=[rule("${meta.a}", "semver", ">= 1.0.0-rc1")]), "pre-release"),
+        (job(Constraints=[rule("${meta.a}", "semver", ">= one")]), "takes clauses such as"),
+        (job({"Tasks": None}), "Tasks: is required, unless"),
     ],
 )
 def test_what_cannot_be_translated_is_refused(translate, asked, cause):
