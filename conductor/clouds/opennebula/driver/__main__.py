@@ -1,0 +1,3 @@
+from conductor.clouds.opennebula.driver.command import main
+
+main()

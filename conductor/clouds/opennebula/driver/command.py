@@ -1,0 +1,126 @@
+"""`scheduler-opennebula`, which oned runs for each batch of waiting VMs."""
+
+import base64
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated
+from xml.etree.ElementTree import Element
+
+import typer
+
+from conductor.clouds.opennebula.driver import placing, ranks, shadow
+from conductor.clouds.opennebula.driver.options import Options
+from conductor.files.loading import parse_xml
+from conductor.files.report import field
+from scheduler_worker.contract import limits
+from scheduler_worker.contract.errors import printable
+from scheduler_worker.contract.requests import Strategy
+from scheduler_worker.engine.state.policy import Policy
+
+_DEFAULTS = Options()
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def _about() -> None:
+    """OpenNebula's scheduler driver. It needs no server."""
+
+
+@app.command()
+def place(
+    in_shadow: Annotated[
+        bool, typer.Option("--shadow", help="Let the stock driver decide, and log the differences.")
+    ] = False,
+    stock_driver: Annotated[
+        Path | None, typer.Option(help="For --shadow; by default OpenNebula's rank/place.")
+    ] = None,
+    strategy: Annotated[Strategy, typer.Option(help="Chooses among equal ranks.")] = "spread",
+    rank: Annotated[str, typer.Option(help="For VMs without SCHED_RANK.")] = _DEFAULTS.rank,
+    datastore_rank: Annotated[
+        str, typer.Option(help="For VMs without SCHED_DS_RANK.")
+    ] = _DEFAULTS.datastore_rank,
+    network_rank: Annotated[
+        str, typer.Option(help="For NICs without SCHED_RANK.")
+    ] = _DEFAULTS.network_rank,
+    linked_clone_gb: Annotated[
+        float | None,
+        typer.Option(min=0, max=limits.MAX_AMOUNT, help="Charge a cloned disk at most this."),
+    ] = None,
+    memory_disk_scale: Annotated[
+        float, typer.Option(min=0, max=100, help="As MEMORY_SYSTEM_DS_SCALE in rank.conf.")
+    ] = _DEFAULTS.memory_disk_scale,
+    different_networks: Annotated[
+        bool, typer.Option(help="As DIFFERENT_VNETS in rank.conf.")
+    ] = _DEFAULTS.different_networks,
+) -> None:
+    """Read oned's call on standard input, and print a plan. Reasons go to standard error."""
+    message = sys.stdin.buffer.read()
+    options = Options(
+        policy=Policy(strategy=strategy),
+        rank=rank,
+        datastore_rank=datastore_rank,
+        network_rank=network_rank,
+        linked_clone_gb=linked_clone_gb,
+        memory_disk_scale=memory_disk_scale,
+        different_networks=different_networks,
+    )
+    try:
+        if in_shadow:
+            raise typer.Exit(_shadow(message, options, stock_driver or _stock_driver()))
+        plan = placing.place(_call(message), _checked(options))
+    except (OSError, ValueError) as error:
+        _log([f"scheduler-opennebula: {printable(str(error))}"])
+        raise typer.Exit(1) from None
+    print(plan.xml())
+    _log(plan.log())
+
+
+def _shadow(message: bytes, options: Options, driver: Path) -> int:
+    """oned gets the stock driver's output and exit status, whatever becomes of our own plan."""
+    stock = subprocess.run([driver], input=message, capture_output=True, check=False)
+    sys.stdout.buffer.write(stock.stdout)
+    _log(stock.stderr.decode(errors="replace").splitlines())
+    if stock.returncode == 0:
+        try:
+            ours = placing.place(_call(message), _checked(options))
+            _log(list(shadow.report(ours, parse_xml(stock.stdout))))
+        except Exception as error:
+            _log([f"{shadow.PREFIX} failed: {printable(str(error) or repr(error))}"])
+    return stock.returncode
+
+
+def _stock_driver() -> Path:
+    home = os.environ.get("ONE_LOCATION")
+    return (Path(home, "var") if home else Path("/var/lib/one")) / "remotes/scheduler/rank/place"
+
+
+def _checked(options: Options) -> Options:
+    for name in ("rank", "datastore_rank", "network_rank"):
+        with field("--" + name.replace("_", "-")):
+            ranks.parse(getattr(options, name))
+    return options
+
+
+def _call(message: bytes) -> Element:
+    """oned sends base64. Plain XML is for people, who want to edit a saved call."""
+    with field("the input"):
+        if b"<" not in message:
+            try:
+                message = base64.b64decode(b"".join(message.split()), validate=True)
+            except ValueError:
+                raise ValueError("is neither base64 nor XML") from None
+        call = parse_xml(message)
+        if call.tag != "SCHEDULER_DRIVER_ACTION":
+            raise ValueError(f"is a {call.tag:.60}, not a SCHEDULER_DRIVER_ACTION")
+    return call
+
+
+def _log(lines: list[str]) -> None:
+    sys.stderr.buffer.write("".join(f"{line}\n" for line in lines).encode())
+
+
+def main() -> None:
+    app(prog_name="scheduler-opennebula")
