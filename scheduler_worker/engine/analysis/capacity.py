@@ -66,7 +66,7 @@ class _Counter:
         self._shared = shared_limits(demand, world)
         self._areas = affinity_areas(demand, world)
         self._ends = self._first_to_run_out()
-        self._budget = Budget()
+        self._budget = Budget(world.fleet)
 
     def within(self, rows: Rows) -> Count:
         reachable = self._reachable(rows)
@@ -89,9 +89,8 @@ class _Counter:
     def _reachable(self, rows: Rows) -> Rows:
         """A new affinity group stays in the domain that its first member would be given."""
         areas = self._areas[rows]
-        if (areas == areas[0]).all() or self._budget.left <= 0:
+        if (areas == areas[0]).all() or not self._budget.spend_on_choice(self._demand):
             return rows
-        self._budget.spend(self._demand, self._world)
         first = choose(self._demand, self._world, self._mask(rows))
         return rows if first is None else rows[areas == self._areas[first.row]]
 
@@ -131,9 +130,8 @@ class _Counter:
         world, within = self._world, self._mask(rows)
         with world.trial():
             for count in range(most):
-                if self._budget.left <= 0:
+                if not self._budget.spend_on_choice(self._demand):
                     return None
-                self._budget.spend(self._demand, world)
                 demand = replace(self._demand, instance_id=f"/{count}")
                 if (choice := choose(demand, world, within)) is None:
                     return count

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Generator
 from typing import NamedTuple
 
+from scheduler_worker.contract.errors import InvalidRequestError
+from scheduler_worker.contract.events import Reason
 from scheduler_worker.contract.requests import Request
 from scheduler_worker.engine.explain.outcome import Refusal
 from scheduler_worker.engine.placement.attempt import Attempt
@@ -10,6 +12,9 @@ from scheduler_worker.engine.placement.demands import demands
 from scheduler_worker.engine.rules.groups import POLICIES
 from scheduler_worker.engine.state.allocation import Allocation, is_unexplained, resources_of, sites
 from scheduler_worker.engine.state.world import World
+
+_A_MOVE = Request(instance_ids=["any"], action="move")
+"""Copying a record is many times quicker than making one."""
 
 
 class Move(NamedTuple):
@@ -47,8 +52,11 @@ def evacuate(
 
 
 def _move(ids: list[str], world: World) -> Step:
-    request = Request.model_construct(instance_ids=ids, action="move")
-    wanted = demands(request, world)
+    request = _A_MOVE.model_copy(update={"instance_ids": ids})
+    try:
+        wanted = demands(request, world)
+    except InvalidRequestError as error:
+        return Step(ids, [], Refusal(Reason.INVALID_REQUEST, str(error)))
     attempt = Attempt(request, world)
     found = attempt.run(wanted)
     if len(found.choices) < len(ids):

@@ -1,21 +1,26 @@
 """Warnings about a request that is valid and probably not what its author meant."""
 
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from functools import partial
+from heapq import nsmallest
 
 import numpy as np
 
-from scheduler_worker.contract.constraints import Constraint, spell
+from scheduler_worker.contract.constraints import Constraint
 from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.matching import needs_a, unreadable_as
 
+MOST_HINTS = 5
 _MOST_WARNINGS = 20
+_MOST_COMPARED, _LONGEST_COMPARED = 200, 64
+_HOST = Counter(host=10**9)
 
 
 def warnings_for(demand: Demand, fleet: Fleet) -> list[str]:
-    """They name no host, so a tenant may see them."""
+    """They have no host's name or values, so a tenant may see them."""
     if not fleet.hosts.names:
         return []
 
@@ -33,17 +38,22 @@ def warnings_for(demand: Demand, fleet: Fleet) -> list[str]:
 
 
 def _warnings(demand: Demand, fleet: Fleet) -> Iterator[str]:
-    for resource in demand.resources:
-        if resource not in fleet.hosts.resources and resource not in fleet.pools.resources:
-            known = {*fleet.hosts.resources, *fleet.pools.resources}
-            yield f"No host or pool has the resource {resource}{_nearest(resource, known)}"
     conditions = (*demand.constraints, *demand.preferences)
     tests = [test for each in conditions for test in each.constraint.tests()]
     named = [str(test.attribute) for test in tests] + [member["scope"] for member in demand.groups]
-    for name in dict.fromkeys(named):
-        if not fleet.has_attribute(name):
-            known = {"host", *fleet.attribute_names}
-            yield f"No host has the attribute {name}{_nearest(name, known)}"
+    hosts, pools = fleet.hosts.resources, fleet.pools.resources
+    unknown: list[tuple[str, str, Callable[[], Counter[str]]]] = [
+        (f"No host or pool has the resource {name}", name, lambda: hosts + pools)
+        for name in demand.resources
+        if name not in hosts and name not in pools
+    ] + [
+        (f"No host has the attribute {name}", name, lambda: fleet.attribute_names + _HOST)
+        for name in dict.fromkeys(named)
+        if not fleet.has_attribute(name)
+    ]
+    for position, (warning, name, known) in enumerate(unknown):
+        nearest = _nearest(name, known()) if position < MOST_HINTS else None
+        yield f"{warning}; the nearest is {nearest}" if nearest else warning
     for test in tests:
         yield from _unreadable(test, fleet)
 
@@ -51,16 +61,16 @@ def _warnings(demand: Demand, fleet: Fleet) -> Iterator[str]:
 def _unreadable(test: Constraint, fleet: Fleet) -> Iterator[str]:
     if (kind := needs_a(test)) is None:
         return
-    attribute = fleet.attribute(name := str(test.attribute))
-    rows = np.flatnonzero(fleet.where(attribute, kind, lambda: partial(unreadable_as, kind)))
-    if len(rows):
-        value = fleet.value(fleet.hosts.names[rows[0]], name)
-        example = "" if name == "host" else f", such as {spell(value):.80}"
-        hosts = "1 host" if len(rows) == 1 else f"{len(rows)} hosts"
-        yield f"{name} is unreadable as a {kind} on {hosts}{example}"
+    attribute = fleet.attribute(str(test.attribute))
+    unreadable = fleet.where(attribute, kind, lambda: partial(unreadable_as, kind))
+    if count := np.count_nonzero(unreadable):
+        hosts = "1 host" if count == 1 else f"{count} hosts"
+        yield f"{test.attribute} is unreadable as a {kind} on {hosts}"
 
 
-def _nearest(name: str, known: Collection[str]) -> str:
-    by_lower = {each.lower(): each for each in sorted(known)}
-    matches = get_close_matches(name.lower(), by_lower, n=1, cutoff=0.4)
-    return f"; the nearest is {by_lower[matches[0]]}" if matches else ""
+def _nearest(name: str, known: Counter[str]) -> str | None:
+    """Among the commonest names, and by their beginnings, since comparing is slow."""
+    commonest = sorted(nsmallest(_MOST_COMPARED, known, key=lambda each: (-known[each], each)))
+    by_start = {each.lower()[:_LONGEST_COMPARED]: each for each in commonest}
+    matches = get_close_matches(name.lower()[:_LONGEST_COMPARED], by_start, n=1, cutoff=0.4)
+    return by_start[matches[0]] if matches else None

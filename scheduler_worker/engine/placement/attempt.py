@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 
 from scheduler_worker.contract.events import Reason
@@ -10,6 +11,7 @@ from scheduler_worker.engine.explain import remedies
 from scheduler_worker.engine.explain.outcome import Refusal, Remedy
 from scheduler_worker.engine.explain.refusal import REASONS, hosts_refusal, quota_refusal
 from scheduler_worker.engine.explain.verdicts import Verdicts
+from scheduler_worker.engine.placement import costs
 from scheduler_worker.engine.placement.budget import Budget
 from scheduler_worker.engine.placement.choice import Choice, discount_source
 from scheduler_worker.engine.placement.demands import hosts_tried, stored_rules
@@ -26,14 +28,15 @@ class Attempt:
     def __init__(self, request: Request, world: World) -> None:
         self._request, self._world = request, world
         self._rules = stored_rules(request)
+        self._budget: Budget | None = None
         retried = request.instance_ids if request.action == "retry" else ()
         self._failed_boots = {name: world.instances[name] for name in retried}
 
-    def run(self, demands: Sequence[Demand], budget: Budget | None = None) -> Found:
+    def run(self, demands: Sequence[Demand]) -> Found:
         """Leaves the claims in the world if every demand got one, and nothing otherwise."""
         if over_quota(demands, self._world) or self._out_of_attempts():
             return Found([])
-        return self._search(demands, budget)
+        return self._search(demands)
 
     def refusal(self, demands: Sequence[Demand], found: Found) -> Refusal:
         """Why `run` failed: the first reason that applies to the whole request."""
@@ -54,13 +57,20 @@ class Attempt:
         for demand in demands if self._failed_boots else ():
             self._world.set(demand.instance_id, None)
 
-    def _search(self, demands: Sequence[Demand], budget: Budget | None = None) -> Found:
+    def _search(self, demands: Sequence[Demand]) -> Found:
         mark = self._world.mark()
         self.free_failed_boots(demands)
-        found = search(demands, self._world, self._claim, budget)
+        found = search(demands, self._world, self._claim, partial(self._spare, demands))
         if len(found.choices) < len(demands):
             self._world.undo_to(mark)
         return found
+
+    def _spare(self, demands: Sequence[Demand]) -> Budget:
+        """What the request has left for work that can be left out."""
+        if self._budget is None:
+            self._budget = Budget(self._world.fleet)
+            self._budget.require_for(demands)
+        return self._budget
 
     def _claim(self, demand: Demand, choice: Choice) -> None:
         request, world, site = self._request, self._world, choice.site
@@ -93,6 +103,7 @@ class Attempt:
         if not excesses:
             return self._no_host(demands, demands[len(found.choices)], found)
         refusal = quota_refusal(demands[0].project, excesses, self._world)
+        # The first choices are paid for, and `run` did not make them.
         with self._world.trial():
             if len(self._search(demands).choices) < len(demands):
                 return refusal
@@ -119,23 +130,27 @@ class Attempt:
             reason = Reason.SEARCH_EXHAUSTED
             summary = "The search for hosts that keep all the rules together reached its bound"
             details = f"{summary}. {details}"
-        working = self._working(ideas)
+        working = self._working(ideas, self._spare(demands))
         return replace(refusal, reason=reason, summary=summary, details=details, remedies=working)
 
     def _never_fitting(self, demands: Sequence[Demand]) -> Demand | None:
         """The first demand that no host would suit even if empty and ready."""
         for demand in demands[:1] if self._request.action == "place" else demands:
+            cost = costs.of_verdicts(demand, self._world.fleet)
+            if demand is not demands[0] and not self._spare(demands).spend(cost):
+                return None
             verdicts = Verdicts(demand, self._world)
             if not verdicts.fits.any() and REASONS[verdicts.furthest] == Reason.NEVER_FITS:
                 return demand
         return None
 
-    def _working(self, ideas: Sequence[remedies.Idea]) -> list[Remedy]:
-        """The ideas that the engine can carry out, of as many as one budget lets it try."""
-        found, budget = [], Budget()
+    def _working(self, ideas: Sequence[remedies.Idea], budget: Budget) -> list[Remedy]:
+        """The ideas that the engine can carry out, of those that the budget lets it try."""
+        world, found = self._world, []
         for remedy, demands, change_world in ideas:
-            with self._world.trial():
-                change_world(self._world)
-                if budget.left > 0 and len(self.run(demands, budget).choices) == len(demands):
-                    found.append(remedy)
+            if budget.spend(sum(costs.of_choice(demand, world.fleet) for demand in demands)):
+                with world.trial():
+                    change_world(world)
+                    if len(self.run(demands).choices) == len(demands):
+                        found.append(remedy)
         return found

@@ -1,21 +1,76 @@
-"""A bound on the work spent on one question, so that no request can stall a worker."""
+"""One account of all the work done for a request, so that no request can stall a worker.
 
-from scheduler_worker.engine.rules.demand import Demand
-from scheduler_worker.engine.state.world import World
+What cannot be left out is paid for before it starts: the rules, and a first choice of host for each
+instance. The search for better choices, and then the remedies, share what is left.
+"""
 
-WHOLE = 600_000
-"""A unit is roughly a microsecond."""
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence, Set
+
+from scheduler_worker.contract.errors import InvalidRequestError
+from scheduler_worker.engine.placement import costs
+from scheduler_worker.engine.rules.demand import Condition, Demand
+from scheduler_worker.engine.state.fleet import Fleet
+
+LEAST = 400_000
+PER_HOST = 40
+"""Enough to try an ordinary pattern on every host's name, however many there are."""
 
 
 class Budget:
-    """Work is counted, not timed, so that the same question always gets the same answer."""
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self.whole = self.left = max(LEAST, PER_HOST * len(fleet.hosts) + len(fleet.pools))
 
-    def __init__(self) -> None:
-        self.left = WHOLE
+    def spend(self, cost: int) -> bool:
+        """For work that can be left out: pay if there is enough, and say whether there was."""
+        if affordable := cost <= self.left:
+            self.left -= cost
+        return affordable
 
-    def spend(self, demand: Demand, world: World) -> None:
-        """Pay for choosing a host, which looks at every host and at the members of each group."""
-        hosts = len(world.fleet.hosts)
-        sizes = (world.group(demand.project, member["name"]).size for member in demand.groups)
-        groups = sum(20 + hosts // 200 + size // 2 for size in sizes)
-        self.left -= 40 + hosts // 200 + groups
+    def spend_on_choice(self, demand: Demand) -> bool:
+        return self.spend(costs.of_choice(demand, self._fleet))
+
+    def require(self, parts: Mapping[str, int]) -> None:
+        """For work that cannot. Raises InvalidRequestError, which names the costliest part."""
+        if not self.spend(sum(parts.values())):
+            costliest = max(parts, key=parts.__getitem__)
+            raise InvalidRequestError(
+                f"The request is too costly: it needs more than the {self.whole:,} units of work "
+                f"that one may take. The costliest part, at {parts[costliest]:,}, is {costliest}"
+            )
+
+    def require_for(self, demands: Sequence[Demand]) -> None:
+        """Pay for all that these demands cost, placed or refused, without search or remedies."""
+        fleet, first = self._fleet, demands[0]
+        conditions = dict.fromkeys(c for d in demands for c in (*d.constraints, *d.preferences))
+        scopes = frozenset([member["scope"] for demand in demands for member in demand.groups])
+        resources = frozenset([resource for demand in demands for resource in demand.resources])
+        rules = fleet.cached(
+            ("cost", *conditions, scopes, resources),
+            lambda: _cost_of_rules(conditions, scopes, resources, fleet),
+        )
+        choices = sum([costs.of_choice(demand, fleet) for demand in demands])
+        self.require(rules | {_CHOOSING: choices + costs.of_verdicts(first, fleet)})
+
+
+_CHOOSING = "choosing a host for each instance, under all its groups and constraints"
+
+
+def _cost_of_rules(
+    conditions: Collection[Condition], scopes: Set[str], resources: Set[str], fleet: Fleet
+) -> dict[str, int]:
+    tested = {str(test.attribute) for each in conditions for test in each.constraint.tests()}
+    unknown = sum(not fleet.has_attribute(name) for name in tested | scopes)
+    unknown += len(resources - fleet.hosts.resources.keys() - fleet.pools.resources.keys())
+    parts = Counter[str]()
+    parts["reading its attributes from every host"] = costs.of_hints(unknown) + sum(
+        costs.of_reading(name, fleet) for name in (*tested, *scopes)
+    )
+    parts["looking for its resources"] = sum(costs.of_resource(r, fleet) for r in resources)
+    # A test's cost depends on the values that it meets, so it is known only once they are read.
+    Budget(fleet).require(parts)
+    for each in conditions:
+        names = dict.fromkeys(str(test.attribute) for test in each.constraint.tests())
+        parts[f"testing {', '.join(names):.60}"] += costs.of_condition(each, fleet)
+    return dict(parts)

@@ -7,6 +7,8 @@ from scheduler_worker.contract.constraints import Constraint
 from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.fields import USUAL_RESOURCES, to_milli
 from scheduler_worker.contract.requests import Request, Spec, Strategy
+from scheduler_worker.engine.placement import costs
+from scheduler_worker.engine.placement.budget import Budget
 from scheduler_worker.engine.rules.demand import Condition, Demand
 from scheduler_worker.engine.rules.groups import POLICIES
 from scheduler_worker.engine.state.allocation import (
@@ -33,10 +35,14 @@ class StoredRules(NamedTuple):
 def demands(
     request: Request, world: World, excluded: Mapping[str, str] | None = None
 ) -> list[Demand]:
-    """Raises InvalidRequestError."""
+    """Raises InvalidRequestError, also for a request that would cost too much."""
     if request.action == "place":
-        return _for_new(request, world, excluded or {})
-    return _for_existing(request, world, excluded or {})
+        found = _for_new(request, world, excluded or {})
+    else:
+        _check_stored_size(request, world)
+        found = _for_existing(request, world, excluded or {})
+    Budget(world.fleet).require_for(found)
+    return found
 
 
 def in_milli(resources: Mapping[str, float], base: dict[str, int] | None = None) -> dict[str, int]:
@@ -123,6 +129,14 @@ def _for_existing(request: Request, world: World, excluded: Mapping[str, str]) -
     if len({demand.project for demand in found}) > 1:
         raise InvalidRequestError("The instances belong to different projects")
     return found
+
+
+def _check_stored_size(request: Request, world: World) -> None:
+    stored = {
+        world.instances[n].get("rules", "") for n in request.instance_ids if n in world.instances
+    }
+    cost = costs.of_parsing(sum(map(len, stored)))
+    Budget(world.fleet).require({"reading the rules stored with its instances": cost})
 
 
 def _conditions(constraints: Iterable[Constraint]) -> tuple[Condition, ...]:

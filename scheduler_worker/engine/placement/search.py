@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scheduler_worker.engine.placement.budget import WHOLE, Budget
+from scheduler_worker.engine.placement import costs
+from scheduler_worker.engine.placement.budget import Budget
 from scheduler_worker.engine.placement.choice import Choice, choose, discount_source
 from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.registry import fitting
@@ -18,11 +19,13 @@ from scheduler_worker.engine.rules.slots import (
 from scheduler_worker.engine.state.arrays import Mask, Rows
 from scheduler_worker.engine.state.world import World
 
-_SHARE_OF_AN_AREA = WHOLE // 5
+_LEAST_AREAS_TRIED = 5
 """One hard affinity domain must not keep the others from being tried."""
 
 Claim = Callable[[Demand, Choice], None]
 """Writes a choice into the world."""
+Spare = Callable[[], Budget]
+"""Gives what is left of the request's budget. Most requests never need it."""
 
 
 class Found(NamedTuple):
@@ -32,9 +35,7 @@ class Found(NamedTuple):
     """The search stopped at its bound, so there may be an answer that it missed."""
 
 
-def search(
-    demands: Sequence[Demand], world: World, claim: Claim, budget: Budget | None = None
-) -> Found:
+def search(demands: Sequence[Demand], world: World, claim: Claim, budget: Spare) -> Found:
     """Leaves the choices in the world if every demand has one, and nothing otherwise."""
     mark = world.mark()
     choices: list[Choice] = []
@@ -43,11 +44,9 @@ def search(
             world.undo_to(mark)
             if not choices:
                 return Found([])
-            return _Backtracking(demands, world, claim, budget or Budget(), choices).run()
+            return _Backtracking(demands, world, claim, budget(), choices).run()
         claim(demand, choice)
         choices.append(choice)
-        if budget:
-            budget.spend(demand, world)
     return Found(choices)
 
 
@@ -69,6 +68,8 @@ class _Backtracking:
         self._furthest = furthest
         """The longest run of choices after which no host fitted."""
         self._exhausted = False
+        self._share = budget.left // 2 // _LEAST_AREAS_TRIED
+        self._kept_for_remedies = budget.left // 2
         first = demands[0]
         self._alike = first.source is None and all(d.key == first.key for d in demands)
         # The order of alike instances cannot matter, except for which pool each finds room in.
@@ -78,18 +79,28 @@ class _Backtracking:
 
     def run(self) -> Found:
         first, world = self._demands[0], self._world
+        if not self._pay(self._cost_of_counting(), 0):
+            return Found(self._furthest, exhausted=True)
         areas = affinity_areas(first, world)
         untried = self._worth_trying(areas)
         while (choice := choose(first, world, untried)) is not None:
-            if self._budget.left <= 0:
+            if not self._pay(costs.of_choice(first, world.fleet), self._kept_for_remedies):
                 return Found(self._furthest, exhausted=True)
-            self._budget.spend(first, world)
             area = areas == areas[choice.row]
             untried &= ~area
-            kept_back = max(0, self._budget.left - _SHARE_OF_AN_AREA) if untried.any() else 0
-            if choices := self._extend(area, kept_back):
+            for_other_areas = self._budget.left - self._share if untried.any() else 0
+            if choices := self._extend(area, max(for_other_areas, self._kept_for_remedies)):
                 return Found(choices)
         return Found(self._furthest, self._exhausted)
+
+    def _pay(self, cost: int, kept_back: int) -> bool:
+        return self._budget.left - cost >= kept_back and self._budget.spend(cost)
+
+    def _cost_of_counting(self) -> int:
+        fleet = self._world.fleet
+        unlike = () if self._alike else self._demands
+        choices = sum(costs.of_choice(demand, fleet) for demand in unlike)
+        return choices + costs.of_counting(self._demands[0], fleet)
 
     def _worth_trying(self, areas: Rows) -> Mask:
         """The hosts of the affinity domains that counting alone does not rule out."""
@@ -118,7 +129,11 @@ class _Backtracking:
         allowed = [area]
         while len(choices) < len(demands):
             demand = demands[len(choices)]
-            self._budget.spend(demand, world)
+            cost = costs.of_choice(demand, world.fleet)
+            if not self._budget.spend(cost):
+                self._exhausted = True
+                world.undo_to(start)
+                return []
             if choice := choose(demand, world, allowed[-1]):
                 marks.append(world.mark())
                 self._claim(demand, choice)

@@ -3,8 +3,9 @@
 So a test is worked out once for each distinct value, and a changed host costs one entry.
 """
 
+from array import array
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +17,23 @@ _MOST_ADDED_BYTES = 4 << 20
 _BYTES_A_VALUE = 200
 
 
+class Census(NamedTuple):
+    """The distinct values that hosts have, measured for the cost of testing them."""
+
+    values: int
+    items: int
+    """Counting each of a list's."""
+    characters: int
+    longest_list: int
+
+
 class Attribute:
     def __init__(self, value_of: Callable[[str], Any], hosts: Sequence[str]) -> None:
         self._value_of = value_of
         self.values: list[Any] = []
         """By code; None stands for a missing value. Some may no longer be on any host."""
         self._codes: dict[Hashable, int] = {}
+        self._items, self._characters = array("q"), array("q")
         self.codes: Rows = np.array([self._code(value_of(host)) for host in hosts], np.intp)
         self._codes_are_rows = len(self.values) == len(hosts)
         self.identity = object()
@@ -44,8 +56,15 @@ class Attribute:
         self._codes_are_rows &= np.array_equal(self.codes, np.arange(len(self.values)))
         self._added_bytes += sum(_BYTES_A_VALUE + len(repr(each)) for each in self.values[known:])
 
-    def codes_in_use(self) -> Rows:
-        return np.flatnonzero(np.bincount(self.codes))
+    def census(self) -> Census:
+        for value in self.values[len(self._items) :]:
+            texts = value if isinstance(value, list) else [str(value)]
+            self._items.append(len(texts))
+            self._characters.append(sum(map(len, texts)))
+        in_use = np.flatnonzero(np.bincount(self.codes))
+        items, characters = np.array(self._items)[in_use], np.array(self._characters)[in_use]
+        longest = int(items.max(initial=0))
+        return Census(len(in_use), int(items.sum()), int(characters.sum()), longest)
 
     def to_hosts(self, by_code: NDArray[Any]) -> NDArray[Any]:
         return by_code if self._codes_are_rows else by_code.take(self.codes)
@@ -88,7 +107,7 @@ class Answers:
         if added := len(attribute.values) - len(self._by_code):
             self._by_code = np.append(self._by_code, np.full(added, -1, np.int8))
         answers = attribute.to_hosts(self._by_code)
-        if len(unasked := np.unique(attribute.codes[answers < 0])):
+        if len(unasked := np.flatnonzero(np.bincount(attribute.codes[answers < 0]))):
             test, values = make_test(), attribute.values
             self._by_code[unasked] = [test(values[code]) for code in unasked.tolist()]
             answers = attribute.to_hosts(self._by_code)

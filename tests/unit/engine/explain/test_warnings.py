@@ -23,10 +23,10 @@ def wish(attribute, op="exists", value=None):
             {"resources": {"memory": 1}},
             "No host or pool has the resource memory; the nearest is memory_mb",
         ),
-        (wish("cores", ">", 4), "cores is unreadable as a number on 1 host, such as many"),
-        (wish("qemu", "version", ">8"), 'qemu is unreadable as a version on 2 hosts, such as "?"'),
-        (wish("flags", "contains", "aes"), "flags is unreadable as a list on 1 host, such as aes"),
-        # A tenant may see a warning, so it gives no host's name as the example.
+        (wish("cores", ">", 4), "cores is unreadable as a number on 1 host"),
+        (wish("qemu", "version", ">8"), "qemu is unreadable as a version on 2 hosts"),
+        (wish("flags", "contains", "aes"), "flags is unreadable as a list on 1 host"),
+        # A tenant may see a warning, so it quotes no host's name or value.
         (wish("host", ">", 1), "host is unreadable as a number on 2 hosts"),
     ],
 )

@@ -1,0 +1,100 @@
+"""What the parts of a request cost, in units of about a microsecond.
+
+A cost follows from the request and the fleet alone, as if nothing were cached. So it is known
+before the work is done, and the same question always gets the same answer.
+`python -m tests.benchmarks.costs` compares these estimates with the time really taken.
+"""
+
+from scheduler_worker.contract.constraints import Constraint
+from scheduler_worker.contract.patterns import PATTERN_OPS, compiled
+from scheduler_worker.engine.explain.warnings import MOST_HINTS
+from scheduler_worker.engine.rules.demand import Condition, Demand
+from scheduler_worker.engine.state.attributes import Census
+from scheduler_worker.engine.state.fleet import Fleet
+
+_A_HINT = 8000
+
+
+def of_reading(attribute: str, fleet: Fleet) -> int:
+    """Of gathering an attribute's value from every host."""
+    return 2 * len(fleet.hosts) if fleet.has_attribute(attribute) else 0
+
+
+def of_parsing(characters: int) -> int:
+    """Of reading rules from JSON."""
+    return characters // 5
+
+
+def of_hints(unknown_names: int) -> int:
+    """Of finding the nearest known name for those that no host has."""
+    return _A_HINT * min(unknown_names, MOST_HINTS)
+
+
+def of_resource(resource: str, fleet: Fleet) -> int:
+    """Of making its column, and of explaining a refusal by it."""
+    is_stocked = resource in fleet.hosts.resources or resource in fleet.pools.resources
+    return 30 + (len(fleet.hosts) + len(fleet.pools)) // (3 if is_stocked else 50)
+
+
+def of_condition(condition: Condition, fleet: Fleet) -> int:
+    """Of finding the hosts that meet it."""
+    tests = sum(_of_test(test, fleet) for test in condition.constraint.tests())
+    return tests + of_parsing(len(condition.id))
+
+
+def of_choice(demand: Demand, fleet: Fleet) -> int:
+    """Of choosing a host for one instance, and claiming it."""
+    hosts = len(fleet.hosts)
+    pooled = len(demand.resources.keys() & fleet.pools.resources) if fleet.pools.names else 0
+    return (
+        50
+        + hosts // 500
+        + len(demand.resources) * (5 + hosts // 5000 + len(fleet.hosts.low) // 10)
+        + pooled * (25 + hosts // 5000 + len(fleet.pools) // 100)
+        + len(demand.groups) * (12 + hosts // 1250)
+        + (hosts // 200 if demand.groups or demand.preferences else 0)
+        + len(demand.preferences)
+        + len(demand.excluded) // 4
+        + sum(_of_showing(each, fleet) for each in demand.constraints)
+    )
+
+
+def of_verdicts(demand: Demand, fleet: Fleet) -> int:
+    """Of finding, for every host, the rule that stops it."""
+    checks = 6 + 6 * len(demand.resources) + len(demand.constraints) + 3 * len(demand.groups)
+    return checks * (8 + len(fleet.hosts) // 2000)
+
+
+def of_counting(demand: Demand, fleet: Fleet) -> int:
+    """Of working out how many such VMs each domain and pool could take."""
+    pooled = len(demand.resources.keys() & fleet.pools.resources)
+    return (1 + len(demand.groups) + 3 * pooled) * (100 + len(fleet.hosts) // 10)
+
+
+def _of_test(test: Constraint, fleet: Fleet) -> int:
+    values, items, characters, _ = _census(str(test.attribute), fleet)
+    if test.op in PATTERN_OPS:
+        matching = compiled(str(test.op), str(test.value)).cost(items, characters)
+    elif test.op == "contains":
+        operands = test.value if isinstance(test.value, list) else [test.value]
+        matching = items // 20 + items * sum(not isinstance(each, str) for each in operands)
+    else:
+        matching = 0
+    return 40 + len(fleet.hosts) // 100 + values + characters // 100 + matching
+
+
+def _of_showing(condition: Condition, fleet: Fleet) -> int:
+    """Each instance's explanation has the chosen host's values."""
+
+    def count() -> int:
+        tests = list(condition.constraint.tests())
+        names = {str(test.attribute) for test in tests}
+        long_lists = [n for name in names if (n := _census(name, fleet).longest_list) > 16]
+        operands = len(condition.id) // 100 + len(tests)
+        return 2 + 2 * len(tests) + sum(length // 8 + operands for length in long_lists)
+
+    return fleet.cached(("cost of showing", condition), count)
+
+
+def _census(attribute: str, fleet: Fleet) -> Census:
+    return fleet.cached(("census", attribute), lambda: fleet.attribute(attribute).census())
