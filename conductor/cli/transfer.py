@@ -26,6 +26,9 @@ def import_(
         str | None, typer.Option(help="Read this OpenStack Placement service, with OS_TOKEN.")
     ] = None,
     cloud: Annotated[str | None, typer.Option(help="Or this entry of clouds.yaml.")] = None,
+    default_zone: Annotated[
+        str | None, typer.Option(help="Nova's default_availability_zone, if that is not nova.")
+    ] = None,
     url: o.Url = None,
     as_json: o.AsJson = False,
 ) -> None:
@@ -46,6 +49,7 @@ def import_(
             linked_clone_gb=linked_clone_gb,
             placement_url=placement_url,
             cloud=cloud,
+            default_zone=default_zone,
             on_progress=advance,
         )
     # An export's history can be far larger than one body may be, and depends on nothing.

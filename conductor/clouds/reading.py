@@ -24,6 +24,7 @@ def read_fleet(
     linked_clone_gb: float | None = None,
     placement_url: str | None = None,
     cloud: str | None = None,
+    default_zone: str | None = None,
     partial: bool = False,
     on_progress: loading.Progress | None = None,
 ) -> tuple[ImportData, list[str]]:
@@ -50,7 +51,7 @@ def read_fleet(
     nomad.add(from_nomad, fleet, report)
     snapshot = placement.fetch(placement_url, cloud) if placement_url or cloud else None
     fleet.source = "openstack"
-    openstack.add(snapshot, from_nova, fleet, report)
+    openstack.add(snapshot, from_nova, fleet, report, default_zone)
     return fleet.data, report.finish()
 
 

@@ -4,6 +4,8 @@ import json
 import sys
 import threading
 import uuid
+from contextlib import contextmanager
+from urllib.parse import parse_qsl
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 
 import httpx
@@ -84,18 +86,23 @@ def seed(client):
     consumer("leaving", "MIGRATION", b={"VCPU": 4})
 
 
-@pytest.fixture(scope="module")
-def url(tmp_path_factory):
+@contextmanager
+def serving(app):
     with Server(("127.0.0.1", 0), QuietHandler) as server:
-        server.set_app(application(tmp_path_factory.mktemp("placement") / "placement.db"))
+        server.set_app(app)
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}"
         try:
-            with httpx.Client(base_url=address, headers=HEADERS, trust_env=False) as client:
-                seed(client)
-            yield address
+            yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def url(tmp_path_factory):
+    with serving(application(tmp_path_factory.mktemp("placement") / "placement.db")) as address:
+        with httpx.Client(base_url=address, headers=HEADERS, trust_env=False) as client:
+            seed(client)
+        yield address
 
 
 @pytest.fixture(autouse=True)
@@ -126,6 +133,8 @@ def test_providers_become_hosts_and_pools_and_consumers_instances(url):
         },
         "attributes": {"traits": ["HW_CPU_X86_AVX2"]},
         "pools": ["nfs"],
+        "source": "openstack",
+        "source_id": uid("a"),
     }
     assert (b.pools, data.cordons) == ([], {"b": "disabled in Nova"})
     assert [instance.to_json() for instance in data.instances] == [
@@ -135,6 +144,7 @@ def test_providers_become_hosts_and_pools_and_consumers_instances(url):
             "project": "shop",
             "resources": {"vcpu": 4, "memory_mb": 64, "vgpu": 1, "disk_gb": 20},
             "pools": {"disk_gb": "nfs"},
+            "source": "openstack",
         }
     ]
     assert data.host_usage == {"a": {"vcpu": 4, "memory_mb": 64, "vgpu": 1}, "b": {"vcpu": 4}}
@@ -187,11 +197,96 @@ def test_novas_records_describe_hosts_and_instances(url, save):
     assert len(warnings) == 3
 
 
+def server(**fields):
+    flavor = {"original_name": "m", "extra_specs": {}}
+    return {"servers": [{"id": uid("vm"), "flavor": flavor} | fields]}
+
+
+@pytest.mark.parametrize(
+    ("pinned", "default_zone", "zone"),
+    [("nova", None, "nova"), ("az0", "az0", "az0"), ("az0", None, "nova")],
+)
+def test_hosts_in_no_zone_are_in_the_default_one(url, save, pinned, default_zone, zone):
+    paths = [save("servers.json", server(pinned_availability_zone=pinned))]
+    data, warnings = read_fleet(paths, placement_url=url, default_zone=default_zone)
+    assert [host.attributes["zone"] for host in data.hosts] == [zone, zone]
+    [rule] = data.instances[0].constraints
+    assert holds(rule, data.hosts[1].attributes) is (pinned == zone)
+    assert any("give --default-zone" in warning for warning in warnings) is (pinned != zone)
+
+
+GROUPS = [
+    {"id": f"g{n}", "name": f"n{n}", "policy": "anti-affinity", "rules": {}, "members": [uid(name)]}
+    for n, name in enumerate([*["other"] * 1000, "vm"])
+]
+AVX = {"capabilities:cpu_info:features": "<in> avx2"}
+FLAVORS = {
+    "flavors": [{"id": "1", "name": "m", "vcpus": 1, "ram": 1, "disk": 0, "extra_specs": AVX}]
+}
+
+
+def test_what_the_client_leaves_out_is_warned_of(url, save):
+    paths = [
+        save("groups.json", {"server_groups": GROUPS[:1000]}),
+        save("servers.json", server(scheduler_hints={"group": ["g1000"]})),
+        save("flavors.json", FLAVORS),
+    ]
+    warnings = "\n".join(read_fleet(paths, placement_url=url)[1])
+    assert "server groups: `openstack` lists only the first 1000" in warnings
+    assert "is in the server group g1000, which was not read" in warnings
+    assert "flavor m: tests cpu_info, which no hypervisor came with" in warnings
+
+
+def test_a_shown_hypervisor_keeps_its_cpu_info_beside_the_list(url, save):
+    shown = {"hypervisor_hostname": "a", "cpu_info": {"arch": "x86_64"}}
+    listed = [{"Hypervisor Hostname": "a", "State": "down"}]
+    data, _ = read_fleet([save("a.json", shown), save("all.json", listed)], placement_url=url)
+    assert data.hosts[0].attributes["capabilities.cpu_info.arch"] == "x86_64"
+    assert data.cordons["a"] == "down in Nova"
+
+
+def nova(environ, respond):
+    """Pages as Nova does, and like it has `cpu_info` only before 2.88."""
+    query, path = dict(parse_qsl(environ["QUERY_STRING"])), environ["PATH_INFO"]
+    body = {
+        "version": {"id": "v2.1", "status": "CURRENT", "min_version": "2.1", "version": "2.100"}
+    }
+    body["version"]["links"] = [{"rel": "self", "href": f"http://{environ['HTTP_HOST']}/v2.1"}]
+    if path.endswith("/os-server-groups") and "all_projects" in query:
+        body = {"server_groups": GROUPS[int(query.get("offset", 0)) :][:1000]}
+    elif path.endswith("/os-hypervisors/detail"):
+        is_old = int(environ["HTTP_OPENSTACK_API_VERSION"].partition(".")[2]) < 88
+        details = {"cpu_info": {"features": ["avx2"]}} if is_old else {}
+        names = {None: "a", "a": "b", "b": ""}[query.get("marker")]
+        body = {"hypervisors": [{"id": n, "hypervisor_hostname": n} | details for n in names]}
+    respond("200 OK", [("Content-Type", "application/json")])
+    return [json.dumps(body).encode()]
+
+
+def test_a_cloud_gives_all_its_server_groups_and_cpu_info(url, save, monkeypatch):
+    flavors = save("flavors.json", FLAVORS)
+    with serving(nova) as compute:
+        lab = {
+            "auth_type": "admin_token",
+            "auth": {"endpoint": url, "token": "admin"},
+            "compute_endpoint_override": f"{compute}/v2.1",
+        }
+        clouds = save("clouds.yaml", {"clouds": {"lab": lab}})
+        monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(clouds))
+        data, warnings = read_fleet([flavors], cloud="lab")
+    assert [group.name for group in data.instances[0].groups] == ["n1000"]
+    [rule] = read_flavor(flavors, "m")[0].constraints
+    assert [holds(rule, host.attributes) for host in data.hosts] == [True, True]
+    assert len(warnings) == 3
+
+
 def test_a_cloud_is_found_in_clouds_yaml(url, save, monkeypatch):
     lab = {"auth_type": "admin_token", "auth": {"endpoint": url, "token": "admin"}}
     monkeypatch.setenv("OS_CLIENT_CONFIG_FILE", str(save("clouds.yaml", {"clouds": {"lab": lab}})))
     monkeypatch.delenv("OS_TOKEN")
-    assert [host.name for host in read_fleet([], cloud="lab")[0].hosts] == ["a", "b"]
+    data, warnings = read_fleet([], cloud="lab")
+    assert [host.name for host in data.hosts] == ["a", "b"]
+    assert warnings[0].startswith("Nova: server groups and hypervisors were not read: ")
     with pytest.raises(BadInput, match="Cloud absent was not found"):
         read_fleet([], cloud="absent")
 

@@ -6,8 +6,18 @@ from conductor.clouds.openstack.records import Saved
 from conductor.files.fleet import Fleet
 from conductor.files.report import Entry, Report
 
+_DEFAULT_ZONE = "nova"
+_PAGE = 1000
+"""The most records in one of Nova's answers, unless the site has changed that."""
 
-def add(snapshot: Snapshot | None, entries: list[Entry], fleet: Fleet, report: Report) -> None:
+
+def add(
+    snapshot: Snapshot | None,
+    entries: list[Entry],
+    fleet: Fleet,
+    report: Report,
+    default_zone: str | None = None,
+) -> None:
     """Add Placement's providers and consumers, described further by Nova's records."""
     if snapshot is None:
         if entries:
@@ -16,7 +26,10 @@ def add(snapshot: Snapshot | None, entries: list[Entry], fleet: Fleet, report: R
                 "OpenStack's capacity is read from Placement; add --placement-url or --cloud",
             )
         return
-    saved = Saved.of(entries, report)
+    saved = Saved.of([*entries, *snapshot.from_nova], report)
+    # Placement alone does not say which hosts are in a zone, so it cannot say which are in none.
+    saved.default_zone = default_zone or (_DEFAULT_ZONE if entries else "")
+    _point_out_gaps(snapshot, saved, report)
     trees = providers.trees(snapshot.providers)
     shared = [tree for tree in trees if tree.is_shared]
     hosts = [tree for tree in trees if not tree.is_shared]
@@ -48,3 +61,27 @@ def add(snapshot: Snapshot | None, entries: list[Entry], fleet: Fleet, report: R
     for aggregate in saved.aggregates:
         if sum(compute.is_member(tree, aggregate) for tree in hosts) < len(aggregate.hosts):
             report.warn(f"aggregate {aggregate.name}", "lists hosts that match no provider")
+
+
+def _point_out_gaps(snapshot: Snapshot, saved: Saved, report: Report) -> None:
+    """What the `openstack` command leaves out without a word."""
+    if snapshot.nova_fault:
+        report.warn("Nova", f"server groups and hypervisors were not read: {snapshot.nova_fault}")
+    if len(saved.server_groups) == _PAGE and not snapshot.from_nova:
+        report.warn("server groups", f"`openstack` lists only the first {_PAGE}; use --cloud")
+    zones = {saved.default_zone, *(aggregate.zone for aggregate in saved.aggregates)}
+    for server in saved.servers.values():
+        if server.zone and server.zone not in zones:
+            report.warn(
+                f"server {server.id}",
+                f"is pinned to the zone {server.zone}, which has no host, so it cannot move; "
+                "add the aggregates, or give --default-zone",
+            )
+    if not any(hypervisor.cpu_info for hypervisor in saved.hypervisors.values()):
+        for flavor in {flavor.name: flavor for flavor in saved.flavors.values()}.values():
+            if any(key.startswith("capabilities:cpu_info") for key in flavor.extra_specs or ()):
+                report.warn(
+                    f"flavor {flavor.name}",
+                    "tests cpu_info, which no hypervisor came with; use --cloud, or add "
+                    "`openstack --os-compute-api-version 2.87 hypervisor show` for each",
+                )

@@ -33,8 +33,8 @@ def host(tree: Tree, shared: list[Tree], saved: Saved, warn: Warn) -> Host:
     zones = sorted({aggregate.zone for aggregate in aggregates if aggregate.zone})
     if len(zones) > 1:
         raise ValueError(f"is in several availability zones: {', '.join(zones)}")
-    if zones:
-        attributes["zone"] = zones[0]
+    if zone := zones[0] if zones else saved.default_zone:
+        attributes["zone"] = zone
 
     projects = set()
     for key, values in _metadata(aggregates).items():

@@ -71,9 +71,12 @@ def adoption(
 
 def _constraints(server: Server, saved: Saved, warn: Warn) -> list[Constraint]:
     """What a later move must respect."""
-    for hint in server.hints:
-        if hint != "group" or not saved.server_groups:
+    for hint, value in server.hints.items():
+        named = value if isinstance(value, list) else [value]
+        if hint != "group":
             warn(f"the scheduler hint {hint} is not honoured")
+        elif unknown := [str(name) for name in named if str(name) not in saved.server_groups]:
+            warn(f"is in the server group {unknown[0]}, which was not read: its rule is lost")
     rules = [where("zone", "=", server.zone)] if server.zone else []
     specs = server.extra_specs
     if specs is None and server.flavor in saved.flavors:

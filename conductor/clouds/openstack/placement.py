@@ -1,7 +1,7 @@
 """Reads a live Placement service. The only importer that uses the network."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from pydantic import Field
 
 from conductor.clouds.foreign import Foreign
-from conductor.files.report import BadInput, explain
+from conductor.clouds.openstack import compute_api
+from conductor.files.report import BadInput, Entry, explain
 from scheduler_worker.contract.errors import printable
 from scheduler_worker.contract.fields import Json
 
@@ -57,6 +58,9 @@ class _Listing(Foreign):
 class Snapshot(NamedTuple):
     providers: list[Provider]
     consumers: dict[str, Consumer]
+    from_nova: Sequence[Entry] = ()
+    nova_fault: str = ""
+    """Why Nova's own API could not be read."""
 
 
 def fetch(url: str | None, cloud: str | None) -> Snapshot:
@@ -70,11 +74,19 @@ def fetch(url: str | None, cloud: str | None) -> Snapshot:
         raise BadInput(
             "reading Placement needs openstacksdk: install the extra, vm-scheduler[openstack]"
         ) from None
+    faults = (ClientException, openstack.exceptions.SDKException)
     try:
         options = _token_options(url) if url else {"cloud": cloud}
         with openstack.connect(api_timeout=_TIMEOUT_S, **options) as connection:
-            return _snapshot(_getter(connection.placement))
-    except (ClientException, openstack.exceptions.SDKException) as error:
+            snapshot = _snapshot(_getter(connection.placement, _MICROVERSION))
+            if url:
+                return snapshot
+            try:
+                get = _getter(connection.compute, compute_api.MICROVERSION)
+                return snapshot._replace(from_nova=compute_api.entries(get))
+            except (*faults, ValueError, LookupError, TypeError) as error:
+                return snapshot._replace(nova_fault=" ".join(str(error).split())[:300])
+    except faults as error:
         cause = " ".join(str(error).split())
     except ValueError as error:
         cause = f"did not answer as Placement does: {explain(error)}"
@@ -94,8 +106,8 @@ def _token_options(url: str) -> Json:
     }
 
 
-def _getter(service: Any) -> Callable[[str], Any]:
-    version = min(service.get_endpoint_data().max_microversion or _MICROVERSION, _MICROVERSION)
+def _getter(service: Any, newest: tuple[int, int]) -> Callable[[str], Any]:
+    version = min(service.get_endpoint_data().max_microversion or newest, newest)
     return lambda path: service.get(path, microversion=version, raise_exc=True).json()
 
 

@@ -116,6 +116,8 @@ class Saved:
     hypervisors: dict[str, Hypervisor] = field(default_factory=dict)
     server_groups: dict[str, ServerGroup] = field(default_factory=dict)
     servers: dict[str, Server] = field(default_factory=dict)
+    default_zone: str = ""
+    """The zone of the hosts that no aggregate gives one, if that is known."""
 
     @classmethod
     def of(cls, entries: list[Entry], report: Report) -> Self:
@@ -130,7 +132,10 @@ class Saved:
                         saved.flavors |= {flavor.name: flavor, flavor.id: flavor}
                     case "hypervisor":
                         hypervisor = Hypervisor.model_validate(entry.data)
-                        saved.hypervisors[hypervisor.name] = hypervisor
+                        # `hypervisor show` adds to `hypervisor list`, in either order.
+                        known = saved.hypervisors.get(hypervisor.name, hypervisor)
+                        stated = hypervisor.model_dump(exclude_unset=True)
+                        saved.hypervisors[hypervisor.name] = known.model_copy(update=stated)
                     case "server_group":
                         group = ServerGroup.model_validate(entry.data)
                         saved.server_groups[group.id] = group
