@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
+from scheduler_worker.contract.fields import Json
 from scheduler_worker.ledger.connection import Ledger, as_bytes
 from scheduler_worker.ledger.mirror import Mirror
 from scheduler_worker.ledger.plan import Plan
@@ -85,6 +86,8 @@ class Result(StrEnum):
     """Its claim lost a race."""
     DISPUTED = "disputed"
     """Its claim was refused although nothing had changed."""
+    OVERFLOW = "overflow"
+    """Its claim would take a counter past what the ledger can count exactly."""
     AGAIN = "again"
     """It was planned on a state that the ledger never had, or has no longer."""
 
@@ -92,7 +95,7 @@ class Result(StrEnum):
 class Committed(NamedTuple):
     results: list[tuple[Result, bytes | None]]
     """Each with the event to publish, if there is one."""
-    receipt: str | None
+    receipts: list[str]
     """For marking the new events as published."""
 
 
@@ -103,25 +106,26 @@ def commit(
 
     `consumed` is the latest time at which the conductor sent any of these requests.
     """
-    args = {
+    args: Json = {
         "reader": mirror.reader,
         "bookmark": mirror.bookmark,
         "cursor": mirror.cursor,
         "consumed": consumed,
-        "proposals": proposals,
     }
-    answer = ledger.run("commit", args)
-    results = [
-        _result(proposal, *each)
-        for proposal, each in zip(proposals, answer["results"], strict=True)
-    ]
+    replies, receipts, bookmark = [], [], None
+    for answer in ledger.run_batch("commit", proposals, args):
+        replies += answer["results"]
+        receipts += [answer["receipt"]] if "receipt" in answer else []
+        bookmark = answer.get("bookmark")
+        args |= {"so_far": answer["so_far"], "bookmark": bookmark or args["bookmark"]}
+    results = [_result(each, *reply) for each, reply in zip(proposals, replies, strict=True)]
     as_planned = all(
         result is Result.WRITTEN or proposal["kind"] == "repeat"
         for proposal, (result, _) in zip(proposals, results, strict=True)
     )
-    if answer.get("bookmark") and as_planned:
-        mirror.keep(answer["bookmark"])
-    return Committed(results, answer.get("receipt"))
+    if bookmark and as_planned:
+        mirror.keep(bookmark)
+    return Committed(results, receipts)
 
 
 def _result(proposal: Proposal, name: str, stored: str = "") -> tuple[Result, bytes | None]:

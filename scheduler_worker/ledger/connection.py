@@ -1,7 +1,9 @@
 """One cell's ledger: how scripts and reads reach it, and how they fail."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import accumulate
 from typing import Any
 
 import msgpack
@@ -10,12 +12,18 @@ from redis.backoff import NoBackoff
 from redis.exceptions import NoScriptError, RedisError, ResponseError
 from redis.retry import Retry
 
+from scheduler_worker.ledger.constants import FORMAT
 from scheduler_worker.ledger.scripts import script
 from scheduler_worker.runtime.addresses import parse_address
+from scheduler_worker.runtime.logs import log
 from scheduler_worker.runtime.retry import UnavailableError
 from scheduler_worker.runtime.settings import Settings
 
 Command = Sequence[Any]
+
+_BYTES_AT_ONCE = 256 << 10
+_FENCE = msgpack.packb({"migrating": True})
+"""The fence follows plain reads too, which need no migration."""
 
 
 class LedgerUnavailableError(UnavailableError):
@@ -28,6 +36,10 @@ class NotFoundError(Exception):
 
 class ConflictError(Exception):
     """The change is at odds with what the ledger holds, and was not made."""
+
+
+class _OlderFormatError(Exception):
+    """A script refused to run, and wrote nothing."""
 
 
 def pack(value: Any) -> bytes:
@@ -68,8 +80,40 @@ class Ledger:
 
     def run(self, name: str, args: Any = (), *, durable: bool = True) -> Any:
         """Run a script. If `durable`, return only once the replicas have its writes."""
-        command = self._call(name, args)
-        return unpack(self._execute([command], [name], durable)[0])
+        return self._run(name, pack(args), durable)
+
+    def run_batch(
+        self, name: str, items: Sequence[Any], args: Any = (), *, durable: bool = True
+    ) -> Iterator[Any]:
+        """Run a script until it has given `results` for all the items, and yield each reply.
+
+        No call holds Redis for long: it is sent a bounded part, and may stop short of its end.
+        `args` is read afresh for each.
+        """
+        packer = msgpack.Packer(use_bin_type=False)
+        packed = list(map(packer.pack, items))
+        starts, done = list(accumulate(map(len, packed), initial=0)), 0
+        while True:
+            end = bisect_right(starts, starts[done] + _BYTES_AT_ONCE) - 1
+            part = packed[done : max(end, done + 1)]
+            payload = b"".join([packer.pack(args), packer.pack_array_header(len(part)), *part])
+            answer = self._run(name, payload, durable)
+            yield answer
+            if (done := done + len(answer["results"])) == len(packed):
+                return
+
+    def run_each(self, name: str, items: Sequence[Any], *, durable: bool = True) -> list[Any]:
+        """The result for each item of a batch."""
+        answers = self.run_batch(name, items, durable=durable)
+        return [result for answer in answers for result in answer["results"]]
+
+    def migrate(self) -> None:
+        """Bring an older ledger to this release's format, or help a process that is doing so."""
+        last = None
+        while step := self.run("migrate", {"migrating": True}):
+            if step != last:
+                log.info("migrating the ledger", format=FORMAT, step=step)
+            last = step
 
     def read(self, *commands: Command, durable: bool = False) -> list[Any]:
         """Run commands in order. If `durable`, return only once the replicas have what was read."""
@@ -96,15 +140,25 @@ class Ledger:
                 "The ledger is out of memory: it takes releases, but no new placements"
             ) from None
         except (RedisError, OSError) as error:
+            if str(error).startswith("OLDERFORMAT"):
+                raise _OlderFormatError from None
             if type(error) is ResponseError and "script: " in str(error):
                 raise  # a fault of ours, which waiting will not cure
             raise LedgerUnavailableError(
                 f"The ledger at {self.address!r} is unavailable: {error}"
             ) from None
 
-    def _call(self, name: str, args: Any) -> Command:
+    def _run(self, name: str, payload: bytes, durable: bool) -> Any:
+        command = self._call(name, payload)
+        try:
+            return unpack(self._execute([command], [name], durable)[0])
+        except _OlderFormatError:
+            self.migrate()
+            return self._run(name, payload, durable)
+
+    def _call(self, name: str, payload: bytes) -> Command:
         key = self.key("format")
-        return "EVALSHA", script(name).sha, 1, key, pack(args), self._script_settings
+        return "EVALSHA", script(name).sha, 1, key, payload, self._script_settings
 
     def _execute(self, commands: Sequence[Command], scripts: list[str], durable: bool) -> list[Any]:
         replicas = self.settings.wait_replicas if durable else 0
@@ -112,7 +166,7 @@ class Ledger:
             # WAIT must follow on the same connection, and end before the socket times out.
             wait = ("WAIT", replicas, round(self.settings.timeout_s * 500))
             # The fence is loaded first: were it alone missing, the commands would run twice.
-            commands, scripts = [*commands, self._call("fence", ()), wait], ["fence", *scripts]
+            commands, scripts = [*commands, self._call("fence", _FENCE), wait], ["fence", *scripts]
         with self.reaching():
             try:
                 replies = self._send(commands)

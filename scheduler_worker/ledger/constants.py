@@ -1,8 +1,9 @@
 """Constants of the ledger. Those in SHARED are also declared at the top of every script."""
 
+from scheduler_worker.contract.requests import HARD_POLICIES
 from scheduler_worker.engine.state.allocation import BUILDS, HOST, ONE, PROJECT
 
-FORMAT = 1
+FORMAT = 2
 """The format of the ledger and of an export."""
 
 DIGEST_LENGTH = 32
@@ -17,14 +18,23 @@ MOST_CHANGES = 50_000
 MOST_READERS = 10_000
 MOST_TOMBSTONES = 10_000
 
-SHARED: dict[str, int | str] = {
+MOST_USED = 8 * 10**15
+"""The most thousandths in a counter. With one more request's worth it is still exact in Lua."""
+OVERFLOW = (
+    f"its project, host or pool would hold more than {MOST_USED // ONE:,} of one resource, "
+    "which is the most that the ledger counts"
+)
+
+SHARED: dict[str, int | str | tuple[str, ...]] = {
     "BUILDS": BUILDS,
     "DIGEST_LENGTH": DIGEST_LENGTH,
     "FORMAT": FORMAT,
+    "HARD_POLICIES": HARD_POLICIES,
     "HOST": HOST,
     "MOST_CHANGES": MOST_CHANGES,
     "MOST_READERS": MOST_READERS,
     "MOST_TOMBSTONES": MOST_TOMBSTONES,
+    "MOST_USED": MOST_USED,
     "ONE": ONE,
     "ORDER_DIGITS": ORDER_DIGITS,
     "PROJECT": PROJECT,

@@ -39,22 +39,15 @@ def entry_order(entry: str) -> tuple[int, ...]:
 
 def events_after(ledger: Ledger, after: str | None, limit: int) -> tuple[list[Json], str]:
     """A page of events in order, and the cursor after it. Without `after`, from the oldest."""
-    entries, state = ledger.read(
-        ("XRANGE", ledger.key("events"), f"({after or START}", "+", "COUNT", limit),
-        ("GET", ledger.key("state")),
-        durable=True,
-    )
-    trimmed = unpack(state).get("trimmed", START) if state else START
+    events, cursor, trimmed = _read_events(ledger, f"({after or START}", limit)
     if after and entry_order(after) < entry_order(trimmed):
         raise TrimmedError(f"Events after {after} have been trimmed; the oldest follow {trimmed}")
-    cursor = entries[-1][0].decode() if entries else after or trimmed
-    return [unpack(fields[1]) for _, fields in entries], cursor
+    return events, cursor or after or trimmed
 
 
 def recent_failures(ledger: Ledger, limit: int) -> list[Json]:
     """The newest failures among the latest events."""
-    command = ("XREVRANGE", ledger.key("events"), "+", "-", "COUNT", _FAILURES_SEARCHED)
-    events = (unpack(fields[1]) for _, fields in ledger.read(command, durable=True)[0])
+    events, _, _ = _read_events(ledger, "+", _FAILURES_SEARCHED, backwards=True)
     return [event for event in events if event["type"] == FAILED][:limit]
 
 
@@ -90,6 +83,24 @@ def mark_published(ledger: Ledger, receipts: Sequence[str]) -> None:
 
 
 def trim(ledger: Ledger, limit: int) -> int:
-    args = {"limit": limit, "max_events": ledger.settings.max_events}
-    trimmed: int = ledger.run("trim", args, durable=False)
+    trimmed, more = 0, True
+    while more:
+        args = {"limit": limit - trimmed, "max_events": ledger.settings.max_events}
+        answer = ledger.run("trim", args, durable=False)
+        trimmed, more = trimmed + answer["trimmed"], answer.get("more")
     return trimmed
+
+
+def _read_events(
+    ledger: Ledger, bound: str, limit: int, *, backwards: bool = False
+) -> tuple[list[Json], str | None, str]:
+    """Events, the last one's entry, and the last entry that had been trimmed at the start."""
+    args: Json = {"after": bound, "limit": limit, "backwards": backwards}
+    first = page = ledger.run("read_events", args)
+    events, last = page["events"], page.get("last")
+    while page["more"]:
+        page = ledger.run("read_events", args | {"after": f"({last}", "limit": limit - len(events)})
+        if not backwards and entry_order(page.get("trimmed", START)) > entry_order(last):
+            break  # a gap, of which the reader's next call will be told
+        events, last = events + page["events"], page.get("last", last)
+    return [unpack(as_bytes(event)) for event in events], last, first.get("trimmed", START)

@@ -7,6 +7,7 @@ from scheduler_worker.contract.events import EXPIRED
 from scheduler_worker.engine.state.allocation import Allocation
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.connection import ConflictError, Ledger, NotFoundError, unpack
+from scheduler_worker.ledger.constants import OVERFLOW
 from scheduler_worker.ledger.plan import Plan, make_plan
 from scheduler_worker.ledger.requests import cancelled_template
 from scheduler_worker.runtime.ids import event_head
@@ -52,8 +53,11 @@ def adoption(instance_id: str, allocation: Allocation | None, world: World) -> P
 
 def adopt(ledger: Ledger, plans: Sequence[Plan]) -> list[bool]:
     """Write plans unguarded. False for each that was made on a state which has since changed."""
-    written: list[bool] = ledger.run("adopt", {"plans": plans})
-    return written
+    results = ledger.run_each("adopt", plans)
+    if "overflow" in results:
+        name = plans[results.index("overflow")]["changes"][0]["instance_id"]
+        raise ConflictError(f"Cannot adopt {name}: {OVERFLOW}")
+    return [result == "written" for result in results]
 
 
 def settle(
@@ -73,9 +77,10 @@ def settle(
 
 def release(ledger: Ledger, releases: Sequence[Release]) -> tuple[list[str], int]:
     """`released`, `absent` or `mismatch` for each, and how many requests that cancelled."""
-    args = {"releases": [each._asdict() for each in releases], "template": cancelled_template()}
-    answer = ledger.run("release", args)
-    return answer["results"], answer["cancelled"]
+    items, args = [each._asdict() for each in releases], {"template": cancelled_template()}
+    answers = list(ledger.run_batch("release", items, args))
+    results = [result for answer in answers for result in answer["results"]]
+    return results, sum(answer["cancelled"] for answer in answers)
 
 
 def expire(ledger: Ledger, limit: int) -> list[tuple[str, str]]:

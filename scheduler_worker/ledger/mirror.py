@@ -2,17 +2,19 @@
 
 import secrets
 from collections.abc import Collection, Iterable
-from typing import Any
 
+from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.hosts import Host, Pool
-from scheduler_worker.engine.state.allocation import HOST, POOL, Account
+from scheduler_worker.engine.state.allocation import HOST, POOL, Account, Allocation
 from scheduler_worker.engine.state.fleet import Fleet
-from scheduler_worker.engine.state.groups import GroupRule, GroupState
+from scheduler_worker.engine.state.groups import group_key
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.connection import Ledger
+from scheduler_worker.ledger.groups import Groups, group_state, scan_places
 from scheduler_worker.ledger.policy import policy_of
 
-_PAGE = 2000
+_AT_ONCE = 5000
+"""The most instances, and the most groups, that one script is asked for."""
 
 
 class Mirror:
@@ -32,6 +34,7 @@ class Mirror:
         self.cursor = 0
         self.bookmark: int | None = None
         self._defined = 0
+        self._groups = Groups()
         self._world: World | None = None
 
     def look(
@@ -46,40 +49,71 @@ class Mirror:
         """
         if self._world:
             self._world.undo_to(0)
+        self._groups.prune()
+        names = list(dict.fromkeys(instances))
+        # The commit checks each instance's revision, so an excess may be read a moment earlier.
+        found = self._read_instances(names[_AT_ONCE:])
+        names, wanted = names[:_AT_ONCE], set(groups)
         while True:
-            args = {
-                "reader": self.reader,
-                "bookmark": self.bookmark,
-                "cursor": self.cursor,
-                "defined": self._defined,
-                "page": _PAGE,
-                "instances": list(instances),
-                "groups": list(groups),
-                "requests": list(requests),
-            }
-            answer = self._ledger.run("sync", args, durable=False)
-            if not answer:
-                self.reset()
+            page, allocations = self._sync(wanted, names, requests)
+            if "now" not in page:
                 continue
-            page, accounts, found = answer
-            by_owner = dict(zip(page["owners"], accounts, strict=True))
-            update_fleet(self.fleet, page["definitions"], by_owner)
-            self.cursor, self.bookmark = page["cursor"], page["bookmark"]
-            if not page["more"]:
+            held = found | {n: each for n, each in zip(names, allocations, strict=True) if each}
+            wanted.update(
+                group_key(allocation["project"], member["name"])
+                for allocation in held.values()
+                for member in allocation.get("groups", ())
+            )
+            if wanted <= self._groups.loaded.keys():
                 break
         self._defined, self.pending = page["cursor"], page["pending"]
         self.answered = page["answered"]
         self.fleet.tick(page["now"])
-        states = {
-            key: group_state(head, dict(zip(domains, members, strict=True)))
-            for key, head, domains, members in found
-        }
-        self._world = World(self.fleet, self._policy, states, dict(page["instances"]))
+        self._world = World(self.fleet, self._policy, self._groups.use(wanted), held)
         return self._world
 
     def keep(self, bookmark: int) -> None:
         """Say that all that was tried on the last world is now in the ledger."""
         self._world, self.bookmark = None, bookmark
+
+    def _sync(
+        self, groups: set[str], instances: list[str], requests: Collection[str]
+    ) -> tuple[Json, list[Allocation]]:
+        """Apply one page. Only the last has the time and the instances' allocations."""
+        loaded = self._groups.loaded
+        lacking = list(groups - loaded.keys())[:_AT_ONCE]
+        args = {
+            "reader": self.reader,
+            "bookmark": self.bookmark,
+            "cursor": self.cursor,
+            "defined": self._defined,
+            "group_log": self._groups.position if loaded else None,
+            "groups": lacking,
+            "instances": instances,
+            "requests": list(requests),
+        }
+        answer = self._ledger.run("sync", args, durable=False)
+        if not answer:
+            self.reset()
+            return {}, []
+        page, accounts, log, sent, allocations = answer
+        by_owner = dict(zip(page["owners"], accounts, strict=True))
+        update_fleet(self.fleet, page["definitions"], by_owner)
+        self.cursor, self.bookmark = page["cursor"], page["bookmark"]
+        self._groups.follow(log, page.get("group_log"))
+        for key, (head, ids, places) in zip(lacking, sent, strict=False):
+            members = (
+                scan_places(self._ledger, key) if ids is False else zip(ids, places, strict=True)
+            )
+            self._groups.loaded[key] = group_state(head, dict(members))
+        return page, allocations
+
+    def _read_instances(self, names: list[str]) -> dict[str, Allocation]:
+        found: dict[str, Allocation] = {}
+        for start in range(0, len(names), _AT_ONCE):
+            part = names[start : start + _AT_ONCE]
+            found.update(zip(part, self._ledger.fields("allocations", part), strict=True))
+        return {name: allocation for name, allocation in found.items() if allocation}
 
 
 def update_fleet(
@@ -105,8 +139,3 @@ def update_fleet(
             fleet.quotas[name] = account
         else:
             fleet.quotas.pop(name, None)
-
-
-def group_state(head: dict[str, Any], domains: dict[str, dict[str, str]]) -> GroupState:
-    rule = GroupRule(head["policy"], head["scope"], head["max_per_domain"])
-    return GroupState(rule, head["size"], domains)

@@ -101,8 +101,7 @@ def heartbeats(ledger: Ledger, beats: Sequence[tuple[str, Heartbeat]]) -> list[b
         }
         for owner, beat in beats
     ]
-    known: list[bool] = ledger.run("heartbeat", {"beats": items}, durable=False)
-    return known
+    return ledger.run_each("heartbeat", items, durable=False)
 
 
 def read(ledger: Ledger, owner: str) -> Json:

@@ -49,13 +49,14 @@ def accept(ledger: Ledger, requests: Sequence[Request]) -> tuple[list[Status], D
                 "wait_ms": round(request.wait_s * 1000),
             }
         )
-    answer = ledger.run("accept", {"requests": items})
+    answers = list(ledger.run_batch("accept", items))
     statuses = [
         Status(each[0], unpack(as_bytes(each[1])) if each[1:] else None)
+        for answer in answers
         for each in answer["results"]
     ]
     bodies = [i["body"] for i, s in zip(items, statuses, strict=True) if s.state == "accepted"]
-    return statuses, Dispatch(bodies, answer["sent"])
+    return statuses, Dispatch(bodies, answers[0]["sent"])
 
 
 def look_up(ledger: Ledger, request_ids: Sequence[str]) -> list[Status]:
@@ -100,8 +101,9 @@ def offer(ledger: Ledger, request_ids: Sequence[str], limit: int) -> tuple[Dispa
 
     The number that comes with them changes whenever a waiting request may have become placeable.
     """
-    answer = ledger.run("offer", {"request_ids": request_ids, "limit": limit}, durable=False)
-    return Dispatch(answer["bodies"], answer["sent"]), answer["last_change"]
+    answers = list(ledger.run_batch("offer", request_ids, {"limit": limit}, durable=False))
+    bodies = [body for answer in answers for body in answer["bodies"]]
+    return Dispatch(bodies, answers[0]["sent"]), answers[-1]["last_change"]
 
 
 def waiting_line(ledger: Ledger) -> list[str]:

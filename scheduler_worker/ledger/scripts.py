@@ -22,7 +22,7 @@ def script(name: str) -> Script:
     shebang, _, body = (_LUA / f"{name}.lua").read_text("utf-8").partition("\n")
     needs = re.match(r"-- needs: (.*)", body)
     libraries = ["store", *(needs[1].split() if needs else ())]
-    constants = [f"local {key} = {json.dumps(value)}" for key, value in SHARED.items()]
+    constants = [f"local {key} = {_literal(value)}" for key, value in SHARED.items()]
     source = "\n".join([shebang, *constants, *map(_library, libraries), body])
     return Script(source, sha1(source.encode(), usedforsecurity=False).hexdigest())
 
@@ -32,3 +32,10 @@ def _library(name: str) -> str:
     folder = _LUA / "lib" / name
     parts = sorted(folder.iterdir(), key=lambda file: file.name) if folder.is_dir() else []
     return "\n".join(file.read_text("utf-8") for file in (_LUA / "lib" / f"{name}.lua", *parts))
+
+
+def _literal(value: int | str | tuple[str, ...]) -> str:
+    """A tuple becomes a set."""
+    if isinstance(value, tuple):
+        return "{" + ", ".join(f"[{json.dumps(item)}] = true" for item in value) + "}"
+    return json.dumps(value)

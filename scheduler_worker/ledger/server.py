@@ -39,4 +39,4 @@ def check_server(ledger: Ledger) -> list[str]:
 
 def check_ready(ledger: Ledger) -> None:
     """Raise LedgerUnavailableError unless a placement could be written now."""
-    ledger.run("accept", {"requests": []})
+    ledger.run_each("accept", [])

@@ -10,6 +10,7 @@ from scheduler_worker.engine.placement.planner import Decision, Planner
 from scheduler_worker.engine.state.groups import group_key
 from scheduler_worker.ledger import Ledger
 from scheduler_worker.ledger.commit import Result, commit
+from scheduler_worker.ledger.constants import OVERFLOW
 from scheduler_worker.ledger.mirror import Mirror
 from scheduler_worker.runtime.logs import log
 from scheduler_worker.runtime.metrics import WorkerMetrics
@@ -73,14 +74,13 @@ class Cycle:
         consumed = max(each.item.sent or 0 for each in planned)
         committed = commit(self._ledger, self.mirror, [each.proposal for each in planned], consumed)
         progress.items, progress.rounds = [], progress.rounds + 1
-        if committed.receipt:
-            progress.receipts.append(committed.receipt)
+        progress.receipts += committed.receipts
         for each, (result, event) in zip(planned, committed.results, strict=True):
             self._reporter.report(each, result)
             if event:
                 # Also for a repeat: whoever sent it again may have missed its event.
                 progress.events.append(event)
-            elif result in (Result.LOST, Result.DISPUTED, Result.AGAIN):
+            elif result in (Result.LOST, Result.DISPUTED, Result.OVERFLOW, Result.AGAIN):
                 self._learn(each, result)
                 progress.items.append(each.item)
 
@@ -105,6 +105,8 @@ class Cycle:
         item = planned.item
         if result is Result.LOST:
             self.contention.lost_a_race()
+        elif result is Result.OVERFLOW:
+            item.refusal = Refusal(Reason.QUOTA_EXCEEDED, f"With this request, {OVERFLOW}")
         elif result is Result.DISPUTED:
             hosts = [choice.site["host"] for choice in planned.decision.choices]
             item.disputed_hosts.update(dict.fromkeys(hosts, _DISPUTED))

@@ -28,7 +28,16 @@ from tests.property.rig import WORKERS, Rig
 HOSTS = [f"h{number}" for number in range(6)]
 VMS = [f"vm{number}" for number in range(12)]
 BRIEF = 0.001
-LEFT_BEHIND = ("allocations", "group", "members:", "residents:", "holds", "pending", "requests_of")
+LEFT_BEHIND = (
+    "allocations",
+    "groups",
+    "places:",
+    "occupancy:",
+    "residents:",
+    "holds",
+    "pending",
+    "by_instance",
+)
 LEFT_BEHIND += ("waiting", "deadlines", "accepted", "queued", "sent")
 
 

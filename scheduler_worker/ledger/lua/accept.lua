@@ -3,7 +3,7 @@
 --
 -- Records requests before they are published, so that none can be lost on the way.
 --
--- args: requests, each with request_id and the fields that `open` takes.
+-- items: requests, each with request_id and the fields that `open` takes.
 -- Replies with the send time and, for each request, a result and perhaps its event.
 
 local room = settings.max_pending - redis.call('HLEN', PREFIX .. 'pending')
@@ -21,6 +21,4 @@ local function accept(request)
   return {'accepted'}
 end
 
-local results = {}
-for i, request in ipairs(args.requests) do results[i] = accept(request) end
-return save_and_reply({results = results, sent = now})
+return save_and_reply({results = each(items, accept), sent = now})

@@ -1,18 +1,20 @@
 #!lua
--- needs: books plan
+-- needs: books plan guard
 --
--- Writes plans for what already runs. No guard applies: they may overfill a host or break a group.
+-- Writes plans for what already runs. They may overfill a host or break a group.
 --
--- args: plans.
--- Replies with whether each was written; if not, the caller looks again.
+-- items: plans.
+-- Replies with 'written', 'again' or 'overflow' for each.
 
 local function adopt(plan)
-  if not (instances_as_planned(plan) and fleet_as_planned(plan)) then return false end
-  apply(plan)
+  if not (instances_as_planned(plan) and fleet_as_planned(plan)) then return 'again' end
+  local applied = apply(plan)
+  if overflows(applied) then
+    undo(applied)
+    return 'overflow'
+  end
   made_room() -- a VM may have shrunk, or brought an affinity group to a new domain
-  return true
+  return 'written'
 end
 
-local results = {}
-for i, plan in ipairs(args.plans) do results[i] = adopt(plan) end
-return save_and_reply(results)
+return save_and_reply({results = each(items, adopt)})

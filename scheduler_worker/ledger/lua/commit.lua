@@ -4,15 +4,16 @@
 -- Commits a batch of proposals: the optimistic lock. Nothing was held while they were planned, so
 -- each is checked here against the ledger as it is now, and written whole or not at all.
 --
--- args: reader, bookmark and cursor of the mirror planned on, consumed (the latest send time in the batch),
---   and proposals, whose fields ledger/commit.py gives.
--- Replies with the outbox receipt, the mirror's new bookmark and, for each proposal, a result and
---   perhaps the event that its request already had.
+-- items: proposals, whose fields ledger/commit.py gives.
+-- args: reader, bookmark and cursor of the mirror planned on; consumed, the latest send time in the
+--   batch; and so_far, from the last reply, when a batch takes several calls.
+-- Replies with the outbox receipt, the mirror's new bookmark, so_far and, for each proposal, a result
+--   and perhaps the event that its request already had.
 
 local bookmark = tonumber(redis.call('HGET', PREFIX .. 'readers', args.reader))
 local same_history = bookmark and bookmark >= args.bookmark
 local nothing_changed = state.seq == args.cursor
-local claimed, lost, lost_a_release = false, false, false
+local so_far = args.so_far or {claimed = false, lost = false, lost_a_release = false}
 
 local function is_current(plan)
   return same_history and instances_as_planned(plan)
@@ -26,9 +27,10 @@ local function objection(applied)
   local full = overfilled(applied)
   if full then
     local changed = tonumber(redis.call('ZSCORE', PREFIX .. 'changes', full)) or 0
-    return changed <= args.cursor and not lost_a_release and 'disputed' or 'lost'
+    return changed <= args.cursor and not so_far.lost_a_release and 'disputed' or 'lost'
   end
-  if breaks_a_group(applied) then return nothing_changed and not lost and 'disputed' or 'lost' end
+  if breaks_a_group(applied) then return nothing_changed and not so_far.lost and 'disputed' or 'lost' end
+  if overflows(applied) then return so_far.lost_a_release and 'lost' or 'overflow' end
 end
 
 local function finish(proposal, applied)
@@ -68,7 +70,7 @@ function KINDS.selection(proposal)
     undo(applied)
     return refused
   end
-  claimed = true
+  so_far.claimed = true
   return finish(proposal, applied)
 end
 
@@ -76,7 +78,7 @@ function KINDS.refusal(proposal, pending)
   if not is_current(proposal.plan) then return 'again' end
   -- The refusal counted the claims before it. It was never true of the ledger if one of those was
   -- lost, or if room was freed before they were written.
-  if lost or (claimed and state.room > args.cursor) then return 'again' end
+  if so_far.lost or (so_far.claimed and state.room > args.cursor) then return 'again' end
   if proposal.wait and now < (pending and pending.accepted or now) + proposal.wait.wait_ms then
     return keep_waiting(proposal, pending)
   end
@@ -104,23 +106,15 @@ local function commit(proposal)
   return {KINDS[proposal.kind](proposal, pending)}
 end
 
-local request_ids, instance_ids = {}, {}
-for _, proposal in ipairs(args.proposals) do
-  request_ids[#request_ids + 1] = proposal.request.request_id
-  for _, id in ipairs(proposal.request.instance_ids) do instance_ids[#instance_ids + 1] = id end
-end
-prefetch('pending', request_ids)
-prefetch('allocations', instance_ids)
-
-local results = {}
-for i, proposal in ipairs(args.proposals) do
-  results[i] = commit(proposal)
-  if proposal.kind == 'selection' and results[i][1] ~= 'written' then
-    lost, lost_a_release = true, lost_a_release or proposal.failed_boots
+local results = each(items, function(proposal)
+  local result = commit(proposal)
+  if proposal.kind == 'selection' and result[1] ~= 'written' then
+    so_far.lost, so_far.lost_a_release = true, so_far.lost_a_release or proposal.failed_boots
   end
-end
+  return result
+end)
 state.consumed = math.max(state.consumed, math.min(args.consumed, now))
 local receipt = post(now + settings.resend_ms)
 -- The mirror keeps these claims, so it must also learn if they are ever rolled back.
 if same_history then later('HSET', PREFIX .. 'readers', args.reader, state.seq) end
-return save_and_reply({results = results, receipt = receipt, bookmark = same_history and state.seq})
+return save_and_reply({results = results, so_far = so_far, receipt = receipt, bookmark = same_history and state.seq})

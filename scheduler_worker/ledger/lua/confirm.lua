@@ -24,6 +24,6 @@ end
 for _, host in ipairs(old.tried or {}) do blame(host, 'instance/' .. args.instance_id) end
 new.expires, new.tried, new.running = nil, nil, true
 replace(args.instance_id, new)
-get('accounts', 'host/' .. new.site.host).witnesses = nil -- the host can boot VMs after all
+get('accounts', HOST .. new.site.host).failed_boots = nil -- the host can boot VMs after all
 if old.expires or old.target then made_room() end
 return done(new)

@@ -21,6 +21,7 @@ for _, id in ipairs(due) do
     announce(cmsgpack.pack(event), '', {id})
     expired[#expired + 1] = {id, old.site.host}
   end
+  if must_stop() then break end
 end
 if not due[1] then return reply(expired) end
 post(now)

@@ -3,7 +3,7 @@
 --
 -- Records hosts' and pools' reports. A report never changes usage.
 --
--- args: beats, each with owner and perhaps free and instances.
+-- items: reports, each with owner and perhaps free and instances.
 -- Replies with false for each owner that does not exist.
 
 local function is_low(account, resource)
@@ -28,6 +28,4 @@ local function beat(report)
   return true
 end
 
-local results = {}
-for i, report in ipairs(args.beats) do results[i] = beat(report) end
-return save_and_reply(results)
+return save_and_reply({results = each(items, beat)})

@@ -7,10 +7,11 @@
 
 local receipts, events = {}, {}
 for _, receipt in ipairs(redis.call('ZRANGE', PREFIX .. 'outbox', 0, now, 'BYSCORE', 'LIMIT', 0, args.limit)) do
-  if #events >= args.limit then break end
+  if #events >= args.limit or must_stop() then break end
   local first, last = string.match(receipt, '(%S+) (%S+)')
   for _, entry in ipairs(redis.call('XRANGE', PREFIX .. 'events', first, last)) do
     events[#events + 1] = entry[2][2]
+    spend(1, #entry[2][2] + #entry[2][4])
   end
   receipts[#receipts + 1] = receipt
   rank('outbox', receipt, now + settings.resend_ms)

@@ -18,6 +18,7 @@ for _, request_id in ipairs(overdue) do
   local pending = get('pending', request_id)
   bodies[#bodies + 1] = pending and pending.body
   rank('sent', request_id, pending and now)
+  if must_stop() then break end
 end
 local answer = {bodies = bodies, sent = now, consumed = state.consumed}
 return overdue[1] and save_and_reply(answer) or reply(answer)

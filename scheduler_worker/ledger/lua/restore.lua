@@ -3,13 +3,19 @@
 --
 -- Writes lines of an export. What the ledger already has wins, so it is safe to run again.
 --
--- args: lines, as ledger/backup.py prepares them.
--- Replies with whether each was written.
+-- items: lines, as ledger/maintenance/backup.py prepares them.
+-- Replies with whether each was written, or 'overflow'.
 
 local restore = {}
 
 function restore.allocation(line)
   if get('allocations', line.instance_id) or not states_the_rules(line.allocation) then return false end
+  for owner, amounts in pairs(footprint(line.allocation)) do
+    local used = (get('accounts', owner) or {}).used or {}
+    for resource, amount in pairs(amounts) do
+      if amount > MOST_USED - (used[resource] or 0) then return 'overflow' end
+    end
+  end
   line.allocation.revision = next_seq()
   swap(line.instance_id, nil, line.allocation)
   return true
@@ -92,6 +98,4 @@ function restore.trimmed(line)
   return true
 end
 
-local results = {}
-for i, line in ipairs(args.lines) do results[i] = restore[line.saved](line) end
-return save_and_reply(results)
+return save_and_reply({results = each(items, function(line) return restore[line.saved](line) end)})

@@ -1,69 +1,104 @@
 #!lua flags=allow-oom
 --
--- Brings a mirror up to date by one page. With the last page, in the same instant, come the named
--- instances and groups, the groups of those instances, and which of the named requests have an outcome.
+-- Brings a mirror up to date by one page. Each stage is reached only when those before it are
+-- complete: changed owners, the log of writes to groups, groups that the reader lacks, and last,
+-- in that same instant, the named instances and which of the named requests have an outcome.
 --
 -- Each reader leaves the ledger's counter here as a bookmark. A ledger that was flushed, replaced or rolled
 -- back has lost that bookmark or has an older one, and the reader is told to start over.
 --
 -- args: reader, bookmark (absent to start), cursor, defined (the cursor up to which the reader has every
---   definition), page, instances, groups, requests.
--- Replies with false to start over, or with the page, its owners' accounts, and the groups.
+--   definition), group_log (its place in that log, absent if it keeps no group), groups, instances, requests.
+-- Replies with false to start over, or with the page and its accounts, log entries, groups and allocations.
 
+local OWNERS_AT_ONCE, ENTRIES_AT_ONCE, LARGEST_GROUP_SENT = 50, 10, 1000
 local readers = PREFIX .. 'readers'
 
 local bookmark = tonumber(redis.call('HGET', readers, args.reader))
 if args.bookmark and not (bookmark and bookmark >= args.bookmark) then return reply(false) end
 if not bookmark and redis.call('HLEN', readers) >= MOST_READERS then redis.call('DEL', readers) end
+if state.seq ~= bookmark then redis.call('HSET', readers, args.reader, state.seq) end
 
 -- Records go out in the msgpack that they are stored in: unpacking them here would double the cost.
 local PACKED_FALSE = '\194'
-local function packed_list(items)
-  return struct.pack('>BI4', 0xdd, #items) .. table.concat(items)
+local function packed_list(records)
+  return struct.pack('>BI4', 0xdd, #records) .. table.concat(records)
 end
 
-if state.seq ~= bookmark then redis.call('HSET', readers, args.reader, state.seq) end
+local page = {owners = {}, definitions = {}, cursor = args.cursor, bookmark = state.seq, group_log = args.group_log}
+local accounts, entries, groups, allocations = {}, {}, {}, {}
 
-local marks = redis.call('ZRANGE', PREFIX .. 'changes', string.format('(%d', args.cursor), '+inf',
-  'BYSCORE', 'LIMIT', 0, args.page)
-local page = {owners = marks, definitions = {}, more = #marks == args.page, cursor = state.seq, bookmark = state.seq}
-if page.more then page.cursor = tonumber(redis.call('ZSCORE', PREFIX .. 'changes', marks[#marks])) end
-
-local accounts = call_in_chunks('HMGET', PREFIX .. 'accounts', marks)
-for i, owner in ipairs(marks) do
-  if not accounts[i] then
-    accounts[i] = PACKED_FALSE
-  elseif (state.defined or 0) > args.defined and (cmsgpack.unpack(accounts[i]).defined or 0) > args.defined then
+local function add_owner(owner, account)
+  page.owners[#page.owners + 1], accounts[#accounts + 1] = owner, account or PACKED_FALSE
+  spend(1, #accounts[#accounts])
+  if account and (state.defined or 0) > args.defined and (cmsgpack.unpack(account).defined or 0) > args.defined then
     page.definitions[#page.definitions + 1] = {owner, get('definitions', owner)}
   end
 end
 
-local groups = {}
-if not page.more then
-  page.now, page.pending, page.instances = now, redis.call('HLEN', PREFIX .. 'pending'), {}
-  page.answered = {}
+local function read_owners()
+  repeat
+    local owners = redis.call('ZRANGE', PREFIX .. 'changes', string.format('(%d', page.cursor), '+inf',
+      'BYSCORE', 'LIMIT', 0, OWNERS_AT_ONCE)
+    for i, account in ipairs(call_in_chunks('HMGET', PREFIX .. 'accounts', owners)) do
+      add_owner(owners[i], account)
+      if i == OWNERS_AT_ONCE or must_stop() then
+        page.cursor = tonumber(redis.call('ZSCORE', PREFIX .. 'changes', owners[i]))
+        if must_stop() then return false end
+      end
+    end
+  until #owners < OWNERS_AT_ONCE
+  page.cursor = state.seq
+  return true
+end
+
+local function read_group_log()
+  local last = state.group_log or 0
+  while page.group_log and page.group_log < last do
+    if must_stop() then return false end
+    local first = string.format('0-%d', page.group_log + 1)
+    local found = redis.call('XRANGE', PREFIX .. 'group_log', first, '+', 'COUNT', ENTRIES_AT_ONCE)
+    if not found[1] or found[1][1] ~= first then
+      page.group_log = nil -- the reader has fallen behind what the log keeps
+      return false
+    end
+    for _, entry in ipairs(found) do
+      entries[#entries + 1] = entry[2][2]
+      spend(1, #entry[2][2])
+    end
+    page.group_log = page.group_log + #found
+  end
+  page.group_log = last
+  return true
+end
+
+-- A large group goes without its members. The reader scans for them, and then replays the log.
+local function read_groups()
+  for _, key in ipairs(args.groups) do
+    if must_stop() then return false end
+    local head, hash = redis.call('HGET', PREFIX .. 'groups', key), PREFIX .. 'places:' .. key
+    local large = head and redis.call('HLEN', hash) > LARGEST_GROUP_SENT
+    local flat, ids, places = head and not large and redis.call('HGETALL', hash) or {}, {}, {}
+    for i = 1, #flat / 2 do ids[i], places[i] = flat[2 * i - 1], flat[2 * i] end
+    local packed = packed_list({
+      head or PACKED_FALSE, large and PACKED_FALSE or cmsgpack.pack(ids), packed_list(places),
+    })
+    groups[#groups + 1] = packed
+    spend(2, #packed)
+    if large then return false end
+  end
+  return true
+end
+
+if read_owners() and read_group_log() and read_groups() then
+  page.now, page.pending, page.answered = now, redis.call('HLEN', PREFIX .. 'pending'), {}
   for _, id in ipairs(args.requests) do
     if redis.call('EXISTS', PREFIX .. 'outcome:' .. id) == 1 then page.answered[#page.answered + 1] = id end
   end
-  local wanted = {}
-  for _, key in ipairs(args.groups) do wanted[key] = true end
-  prefetch('allocations', args.instances)
-  for _, id in ipairs(args.instances) do
-    local allocation = get('allocations', id)
-    if allocation then
-      page.instances[#page.instances + 1] = {id, allocation}
-      for _, group in ipairs(allocation.groups or {}) do
-        wanted[allocation.project .. '/' .. group.name] = true
-      end
-    end
-  end
-  for key in pairs(wanted) do
-    local head = redis.call('HGET', PREFIX .. 'groups', key)
-    if head then
-      local flat, domains, members = redis.call('HGETALL', PREFIX .. 'members:' .. key), {}, {}
-      for i = 1, #flat / 2 do domains[i], members[i] = flat[2 * i - 1], flat[2 * i] end
-      groups[#groups + 1] = packed_list({cmsgpack.pack(key), head, cmsgpack.pack(domains), packed_list(members)})
-    end
+  for i, raw in ipairs(call_in_chunks('HMGET', PREFIX .. 'allocations', args.instances)) do
+    allocations[i] = raw or PACKED_FALSE
   end
 end
-return packed_list({cmsgpack.pack(page), packed_list(accounts), packed_list(groups)})
+return packed_list({
+  cmsgpack.pack(page), packed_list(accounts), packed_list(entries), packed_list(groups), packed_list(allocations),
+})

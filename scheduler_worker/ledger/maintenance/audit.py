@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from scheduler_worker.contract.fields import Json, from_milli
+from scheduler_worker.contract.requests import HARD_POLICIES
 from scheduler_worker.engine.analysis.breaches import broken_groups, overfull
 from scheduler_worker.engine.state.allocation import (
     HOST,
@@ -17,6 +18,7 @@ from scheduler_worker.engine.state.allocation import (
 from scheduler_worker.engine.state.groups import group_key
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.connection import ConflictError, Ledger
+from scheduler_worker.ledger.groups import OCCUPANCY, PLACES
 from scheduler_worker.ledger.maintenance.snapshot import Snapshot
 
 GRACE_S = 300
@@ -95,7 +97,7 @@ def _counters(snapshot: Snapshot) -> Iterator[Finding]:
 
 def _indexes(snapshot: Snapshot) -> Iterator[Finding]:
     right = _right_indexes(snapshot)
-    names = {name for name in snapshot.hashes if name.startswith(("residents:", "members:"))}
+    names = {name for name in snapshot.hashes if name.startswith(("residents:", PLACES, OCCUPANCY))}
     for name in sorted({"groups", *names, *right}):
         stored = snapshot.hashes[name]
         for field in sorted(stored.keys() | right[name].keys()):
@@ -118,14 +120,19 @@ def _right_indexes(snapshot: Snapshot) -> defaultdict[str, dict[str, Any]]:
             right[f"residents:{site['host']}"][name] = 1
         for member in allocation.get("groups", ()):
             key = group_key(allocation["project"], member["name"])
-            domains = domains_of(allocation, member["name"])
+            here = allocation["site"].get("domains", {}).get(member["name"])
+            domains = sorted(domains_of(allocation, member["name"]), key=lambda each: each != here)
             rule = {field: value for field, value in member.items() if field not in _NOT_THE_RULE}
             head = right["groups"].setdefault(key, rule | {"size": 0, "places": 0, "straddling": 0})
             head["size"] += 1
             head["places"] += len(domains)
             head["straddling"] += len(domains) == 2
-            for domain in domains:
-                right[f"members:{key}"].setdefault(domain, {})[name] = member.get("partition", "")
+            label = member.get("partition", "")
+            if domains:
+                right[PLACES + key][name] = [label, *domains]
+            for domain in domains if member["policy"] in HARD_POLICIES else ():
+                counts = right[OCCUPANCY + key].setdefault(domain, {})
+                counts[label] = counts.get(label, 0) + 1
     return right
 
 

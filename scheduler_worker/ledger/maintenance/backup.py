@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.engine.state.allocation import POOL, PROJECT
 from scheduler_worker.ledger import changes
-from scheduler_worker.ledger.connection import Ledger, pack, unpack
-from scheduler_worker.ledger.constants import FORMAT
+from scheduler_worker.ledger.connection import ConflictError, Ledger, pack, unpack
+from scheduler_worker.ledger.constants import FORMAT, OVERFLOW
 from scheduler_worker.ledger.history import START, entry_order, split_outcome
 from scheduler_worker.ledger.maintenance.snapshot import take_snapshot
 
@@ -19,7 +19,7 @@ HISTORY = ("event", "outcome", "change")
 """The kinds of line that depend on no other."""
 
 _PAGE = 500
-_STATUS = ("free", "reported", "penalised_until", "witnesses", "cordon_source")
+_STATUS = ("free", "reported", "penalised_until", "failed_boots", "cordon_source")
 
 
 def export(ledger: Ledger) -> Iterator[Json]:
@@ -53,8 +53,11 @@ def export(ledger: Ledger) -> Iterator[Json]:
 def restore(ledger: Ledger, lines: Sequence[Json]) -> int:
     """Write checked lines whose owners exist. Returns how many the ledger did not have."""
     packed = [_prepared(line) for line in lines if line["saved"] != "format"]
-    pages = (packed[start : start + _PAGE] for start in range(0, len(packed), _PAGE))
-    return sum(sum(ledger.run("restore", {"lines": page})) for page in pages)
+    results = ledger.run_each("restore", packed)
+    if "overflow" in results:
+        name = packed[results.index("overflow")]["instance_id"]
+        raise ConflictError(f"Cannot restore {name}: {OVERFLOW}")
+    return sum(results)
 
 
 def _prepared(line: Json) -> Json:

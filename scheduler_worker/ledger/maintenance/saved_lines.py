@@ -31,7 +31,7 @@ class _Status(Record):
         free: Annotated[dict[Name, Whole], Field(min_length=1)] | None = None
         reported: Whole | None = None
         penalised_until: Whole | None = None
-        witnesses: dict[Text, Whole] | None = None
+        failed_boots: dict[Text, Whole] | None = None
         cordon_source: Name | None = None
 
     class Report(Record):
@@ -134,6 +134,15 @@ _LINE: TypeAdapter[Record] = TypeAdapter(
 
 
 def check_saved_line(line: Json) -> Json:
-    """The line as it is, if it is sound. Raises pydantic's ValidationError."""
+    """The line in this release's format, if it is sound. Raises pydantic's ValidationError."""
+    line = _migrated(line)
     _LINE.validate_python(line)
+    return line
+
+
+def _migrated(line: Json) -> Json:
+    """A line is read without its file's format, so an older one is known by its fields."""
+    if isinstance(status := line.get("status"), dict) and "witnesses" in status:
+        renamed = {"failed_boots" if key == "witnesses" else key: status[key] for key in status}
+        return line | {"status": renamed}
     return line

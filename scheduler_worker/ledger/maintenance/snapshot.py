@@ -16,7 +16,8 @@ from scheduler_worker.engine.state.groups import group_key
 from scheduler_worker.engine.state.policy import Policy
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.connection import Ledger, LedgerUnavailableError, unpack
-from scheduler_worker.ledger.mirror import group_state, update_fleet
+from scheduler_worker.ledger.groups import OCCUPANCY, PLACES, group_state
+from scheduler_worker.ledger.mirror import update_fleet
 
 _PAGE = 500
 _HASHES_AT_ONCE = 100
@@ -46,7 +47,7 @@ class Snapshot:
             update_fleet(fleet, page.items(), {owner: accounts[owner] for owner in page})
         fleet.tick(self.now)
         groups = {
-            key: group_state(head, self.hashes[f"members:{key}"])
+            key: group_state(head, self.hashes[PLACES + key])
             for key, head in self.hashes["groups"].items()
         }
         return World(fleet, policy, groups, self.allocations)
@@ -110,11 +111,13 @@ class _Reader:
 
 
 def _dependents(hashes: dict[str, dict[str, Any]]) -> set[str]:
-    """The hashes of residents and members that these records imply."""
+    """The hashes of residents, places and occupancy that these records imply."""
     hosts = {owner.removeprefix(HOST) for owner in hashes["accounts"] if owner.startswith(HOST)}
     groups = set(hashes["groups"])
     for allocation in hashes["allocations"].values():
         hosts.update(site["host"] for site in sites(allocation))
         project = allocation["project"]
         groups.update(group_key(project, g["name"]) for g in allocation.get("groups", ()))
-    return {f"residents:{host}" for host in hosts} | {f"members:{key}" for key in groups}
+    return {f"residents:{host}" for host in hosts} | {
+        kind + key for key in groups for kind in (PLACES, OCCUPANCY)
+    }

@@ -8,7 +8,6 @@ from conductor import ApiError, Subscriber
 from conductor.clouds import read_fleet
 from conductor.service.cell import Cell
 from conductor.service.importing import run_import
-from scheduler_worker.ledger.server import FORMAT
 from scheduler_worker.runtime.settings import Settings
 from tests.integration.ledger import forms
 from tests.support.cells import ThreadCell
@@ -17,9 +16,9 @@ from tests.support.servers import RedisServer, wait_until
 DB = {"name": "db", "policy": "anti-affinity", "scope": "rack"}
 
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+@pytest.fixture(params=sorted(forms.FOLDER.glob("format-*")), ids=lambda path: path.name)
 def folder(request):
-    return forms.FOLDER / f"format-{request.param}"
+    return request.param
 
 
 @pytest.fixture

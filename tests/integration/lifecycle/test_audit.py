@@ -40,7 +40,7 @@ def test_a_group_that_lost_its_members_is_rebuilt_and_binds_again(cell):
     cell.add_hosts(host("h1"))
     apart = [group("anti-affinity")]
     ask(cell, "a", groups=apart)
-    [members] = cell.ledger.client.keys(cell.ledger.key("members:*"))
+    [members] = cell.ledger.client.keys(cell.ledger.key("occupancy:*"))
     cell.ledger.client.delete(members)
 
     assert "index" in dict(findings(cell))

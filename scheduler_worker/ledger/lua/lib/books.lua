@@ -1,10 +1,10 @@
 -- The one way in which usage changes: an instance's allocation is replaced by another, or none.
 -- engine/state/allocation.py describes the records, and world.py does the same in memory.
 
-local WITNESSES_TO_PENALISE = 3
+local FAILURES_TO_PENALISE = 3
 local REMEMBER_DEPARTURE_MS = 3600000
 
-local marked = {}
+local marked, highest_total = {}, 0
 
 -- Writes an account, and marks it for the mirrors. A project without a quota is in no mirror,
 -- and keeps its account only while it uses something.
@@ -21,6 +21,7 @@ local function charge(owner, amounts, sign)
   local used = account.used or {}
   for resource, amount in pairs(amounts) do
     local total = (used[resource] or 0) + sign * amount
+    if total > highest_total then highest_total = total end
     used[resource] = total ~= 0 and total or nil
   end
   account.used = next(used) and used
@@ -58,6 +59,21 @@ local function group_key(allocation, group)
   return allocation.project .. '/' .. group.name
 end
 
+-- Records where a member is, and for a hard rule counts each domain's members by partition label.
+local function book_places(key, id, group, domains, sign)
+  if not domains[1] then return end
+  local label = group.partition or ''
+  put('places:' .. key, id, sign > 0 and {label, domains[1], domains[2]})
+  if not HARD_POLICIES[group.policy] then return end
+  local hash = 'occupancy:' .. key
+  for _, domain in ipairs(domains) do
+    local counts = get(hash, domain) or {}
+    local count = (counts[label] or 0) + sign
+    counts[label] = count > 0 and count or nil
+    put(hash, domain, next(counts) and counts)
+  end
+end
+
 local function book_group(id, allocation, group, sign)
   local key, domains = group_key(allocation, group), domains_of(allocation, group)
   local head = get('groups', key) or {
@@ -68,11 +84,7 @@ local function book_group(id, allocation, group, sign)
   head.places = head.places + sign * #domains
   if #domains == 2 then head.straddling = head.straddling + sign end
   put('groups', key, head.size > 0 and head)
-  for _, domain in ipairs(domains) do
-    local members = get('members:' .. key, domain) or {}
-    members[id] = sign > 0 and (group.partition or '') or nil
-    put('members:' .. key, domain, next(members) and members)
-  end
+  book_places(key, id, group, domains, sign)
 end
 
 local function book(id, allocation, sign)
@@ -133,21 +145,21 @@ local function is_stale(account)
   return account.heartbeat_ms and now > account.seen + account.heartbeat_ms
 end
 
--- Evidence that a host fails boots. A project is one witness however often it retries, so that
--- a bad image penalises no host; a VM that went on to boot elsewhere is a witness of its own.
-local function blame(host, witness)
+-- Counts a failed boot against a host. A project is one source however often it retries, so that
+-- a bad image penalises no host; a VM that went on to boot elsewhere is a source of its own.
+local function blame(host, source)
   local owner = HOST .. host
   local account = get('accounts', owner)
   if not account or settings.penalty_ms == 0 then return end
-  local recent, count = {[witness] = now}, 1
-  for other, at in pairs(account.witnesses or {}) do
-    if other ~= witness and at > now - settings.penalty_ms then
+  local recent, count = {[source] = now}, 1
+  for other, at in pairs(account.failed_boots or {}) do
+    if other ~= source and at > now - settings.penalty_ms then
       recent[other], count = at, count + 1
     end
   end
-  account.witnesses = recent
-  if count >= WITNESSES_TO_PENALISE then
-    account.witnesses, account.penalised_until = nil, now + settings.penalty_ms
+  account.failed_boots = recent
+  if count >= FAILURES_TO_PENALISE then
+    account.failed_boots, account.penalised_until = nil, now + settings.penalty_ms
   end
   put_account(owner, account)
 end

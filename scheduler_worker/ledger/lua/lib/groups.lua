@@ -1,11 +1,16 @@
 -- What a claim must not do to groups. Each hard policy has its guard in a file in groups/.
 --
 -- A guard runs on the staged state, with the plan already in it. It is given the group's key, and
--- the plan's claims in that group: a list of {id, group, domain, stays, places}, where `domain` is
--- the one claimed, `stays` says that the VM is in it already, and `places` counts the VM's domains.
+-- the plan's claims in that group: a list of {group, domain, stays, domains}, where `domain` is the
+-- one claimed, `stays` says that the VM is in it already, and `domains` are all that the VM is in.
 -- It returns whether the group keeps its rule.
 
 local GUARDS = {}
+
+-- How many members a domain has, by partition label: '' in a group of any other policy.
+local function occupancy(key, domain)
+  return get('occupancy:' .. key, domain)
+end
 
 local function breaks_a_group(applied)
   local claims = {}
@@ -16,7 +21,7 @@ local function breaks_a_group(applied)
         local domain = domain_of(new.target or new.site, group)
         if not domain then return true end
         table.insert(within(claims, group_key(new, group)), {
-          id = change.id, group = group, domain = domain, places = #domains_of(new, group),
+          group = group, domain = domain, domains = domains_of(new, group),
           stays = new.target ~= nil and domain_of(new.site, group) == domain,
         })
       end

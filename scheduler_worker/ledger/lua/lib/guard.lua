@@ -1,21 +1,21 @@
 -- What a claim must not do to hosts, pools and quotas. The checks run on the staged state, with the
 -- plan already in it, and take what `apply` returned. Only a charge that grows can be refused.
 
--- Returns the first answer that `refuses(change, owner, resource)` gives for a charge that grew.
+-- Returns the first answer that `refuses(owner, resource)` gives for a charge that grew.
 local function check_growth(applied, refuses)
   for _, change in ipairs(applied) do
     local before = change.old and footprint(change.old)
     for owner, amounts in pairs(change.new and footprint(change.new) or {}) do
       local had = before and before[owner]
       for resource, amount in pairs(amounts) do
-        local answer = amount > (had and had[resource] or 0) and refuses(change, owner, resource)
+        local answer = amount > (had and had[resource] or 0) and refuses(owner, resource)
         if answer then return answer end
       end
     end
   end
 end
 
-local function past_limit(_, owner, resource)
+local function past_limit(owner, resource)
   local account = get('accounts', owner)
   local limit = account.limits and account.limits[resource]
   if resource == BUILDS then limit = settings.max_builds and settings.max_builds * ONE end
@@ -25,6 +25,13 @@ end
 -- Returns an owner that the plan has taken past its limit.
 local function overfilled(applied)
   return check_growth(applied, past_limit)
+end
+
+-- Whether the plan has taken a counter, with or without a limit, too near to being inexact.
+local function overflows(applied)
+  return highest_total > MOST_USED and check_growth(applied, function(owner, resource)
+    return get('accounts', owner).used[resource] > MOST_USED
+  end)
 end
 
 -- Returns the account of a cordoned or stale host on which the plan makes a VM arrive or grow.

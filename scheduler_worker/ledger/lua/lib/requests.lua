@@ -9,6 +9,7 @@ local outcomes, histories, finished = {}, {}, {}
 local function outcome_of(request_id)
   if outcomes[request_id] == nil then
     outcomes[request_id] = redis.call('GET', PREFIX .. 'outcome:' .. request_id)
+    spend(1, #(outcomes[request_id] or ''))
   end
   local raw = outcomes[request_id]
   if raw then
@@ -19,6 +20,7 @@ end
 local function remember(instance_ids, entry)
   for _, id in ipairs(instance_ids) do
     local before = histories[id] or redis.call('GET', PREFIX .. 'history:' .. id)
+    spend(1, #(before or ''))
     local entries = before and cmsgpack.unpack(before) or {}
     entries[#entries + 1] = entry
     if #entries > LONGEST_HISTORY then table.remove(entries, 1) end
@@ -58,6 +60,11 @@ local function mark_sent(request_id, pending)
   end
 end
 
+-- Lists a pending request under each of its instances, or with no score takes it off those lists.
+local function index_request(request_id, pending, score)
+  for _, id in ipairs(pending.instance_ids) do rank('by_instance', id .. '/' .. request_id, score) end
+end
+
 -- `request` has digest, body, project, instance_ids, priority and wait_ms.
 local function open(request_id, request, accepted)
   local pending = {
@@ -67,11 +74,7 @@ local function open(request_id, request, accepted)
   }
   put('pending', request_id, pending)
   rank('accepted', request_id, accepted)
-  for _, id in ipairs(request.instance_ids) do
-    local requests = get('requests_of', id) or {}
-    requests[request_id] = true
-    put('requests_of', id, requests)
-  end
+  index_request(request_id, pending, 0)
   return pending
 end
 
@@ -96,11 +99,7 @@ local function close(request_id, pending)
     rank('deadlines', request_id, nil)
     state.line = next_seq() -- those behind it were judged as if it would take its room
   end
-  for _, id in ipairs(pending.instance_ids) do
-    local requests = get('requests_of', id) or {}
-    requests[request_id] = nil
-    put('requests_of', id, next(requests) and requests)
-  end
+  index_request(request_id, pending, nil)
 end
 
 local function store_outcome(request_id, digest, entry, event)

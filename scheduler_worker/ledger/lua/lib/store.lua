@@ -3,20 +3,23 @@
 -- Redis does not roll back. So a script changes only these staged copies while it decides, and
 -- `save` writes them at its end: an error on the way leaves the ledger as it was.
 --
--- KEYS[1] is {cell}:format. ARGV[1] is the script's arguments and ARGV[2] the cell's settings,
--- both in msgpack, as is every value in a hash. docs/ledger.md lists the keys, and
+-- KEYS[1] is {cell}:format. ARGV[1] is the script's arguments, followed for a batch by its items, and
+-- ARGV[2] the cell's settings: all in msgpack, as is every value in a hash. docs/ledger.md lists the keys, and
 -- ledger/constants.py the constants that come before this file.
 
 local PREFIX = string.sub(KEYS[1], 1, -#'format' - 1)
 local CHUNK = 4000 -- Lua's `unpack` fails at 8,000 items
 
-local args, settings = cmsgpack.unpack(ARGV[1]), cmsgpack.unpack(ARGV[2])
+local args, items = cmsgpack.unpack(ARGV[1])
+local settings = cmsgpack.unpack(ARGV[2])
 
 local stored = redis.call('MGET', KEYS[1], PREFIX .. 'state')
-if stored[1] and tonumber(stored[1]) > FORMAT then
-  return redis.error_reply('NEWERFORMAT the ledger has the newer format ' .. stored[1])
-end
+local format = tonumber(stored[1]) or FORMAT
+if format > FORMAT then return redis.error_reply('NEWERFORMAT the ledger has the newer format ' .. format) end
 local state = stored[2] and cmsgpack.unpack(stored[2]) or {seq = 0, room = 0, clock = 0, consumed = 0}
+if (format < FORMAT or state.migration) and not args.migrating then
+  return redis.error_reply('OLDERFORMAT the ledger must be migrated first')
+end
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
@@ -32,10 +35,34 @@ local function made_room()
   state.room = next_seq()
 end
 
-local function call_in_chunks(command, key, items)
+-- Redis serves nobody else while a script runs. So work is counted, very roughly in microseconds,
+-- and a script with many items stops once it has done its share.
+local MOST_WORK, WORK_PER_ACCESS, BYTES_PER_WORK = 25000, 4, 20
+local work = 0
+
+local function spend(accesses, bytes)
+  work = work + accesses * WORK_PER_ACCESS + bytes / BYTES_PER_WORK
+end
+
+local function must_stop()
+  return work > MOST_WORK
+end
+
+-- The results of as many items as there is time for; the caller sends the rest again.
+-- `handle` returns nil for an item that it has begun but had no time to finish.
+local function each(list, handle)
+  local results = {}
+  for i, item in ipairs(list) do
+    results[i] = handle(item)
+    if results[i] == nil or must_stop() then break end
+  end
+  return results
+end
+
+local function call_in_chunks(command, key, words)
   local replies = {}
-  for first = 1, #items, CHUNK do
-    local reply = redis.call(command, key, unpack(items, first, math.min(first + CHUNK - 1, #items)))
+  for first = 1, #words, CHUNK do
+    local reply = redis.call(command, key, unpack(words, first, math.min(first + CHUNK - 1, #words)))
     if type(reply) == 'table' then
       for i = 1, #reply do replies[first + i - 1] = reply[i] end
     end
@@ -55,18 +82,12 @@ end
 -- By hash or sorted set, then by field. `false` stands for absent.
 local known, written, ranked, commands = {}, {}, {}, {}
 
-local function prefetch(hash, fields)
-  local values = within(known, hash)
-  for i, raw in ipairs(call_in_chunks('HMGET', PREFIX .. hash, fields)) do
-    if values[fields[i]] == nil then values[fields[i]] = raw and cmsgpack.unpack(raw) end
-  end
-end
-
 local function get(hash, field)
   local values = within(known, hash)
   local value = values[field]
   if value == nil then
     local raw = redis.call('HGET', PREFIX .. hash, field)
+    spend(1, raw and #raw or 0)
     value = raw and cmsgpack.unpack(raw)
     values[field] = value
   end
@@ -75,18 +96,45 @@ end
 
 local function put(hash, field, value)
   within(known, hash)[field] = value or false
-  within(written, hash)[field] = true
+  local fields = within(written, hash)
+  if not fields[field] then fields[field], work = true, work + WORK_PER_ACCESS end
 end
 
 local function rank(zset, member, score)
   within(ranked, zset)[member] = score or false
+  work = work + WORK_PER_ACCESS
 end
 
 local function later(...)
   commands[#commands + 1] = {...}
+  work = work + WORK_PER_ACCESS
+end
+
+local GROUP_LOG_ENTRIES, WRITES_PER_ENTRY = 1000, 200
+
+-- Mirrors keep large groups from look to look, and follow the writes to them in a short log.
+local function log_group_writes()
+  local writes, count = {}, 0
+  local function append()
+    state.group_log = (state.group_log or 0) + 1
+    later('XADD', PREFIX .. 'group_log', 'MAXLEN', '~', GROUP_LOG_ENTRIES,
+      string.format('0-%d', state.group_log), 'writes', cmsgpack.pack(writes))
+    writes, count = {}, 0
+  end
+  for hash, fields in pairs(written) do
+    if hash == 'groups' or string.sub(hash, 1, #'places:') == 'places:' then
+      local values = known[hash]
+      for field in pairs(fields) do
+        within(writes, hash)[field], count = values[field], count + 1
+        if count == WRITES_PER_ENTRY then append() end
+      end
+    end
+  end
+  if count > 0 then append() end
 end
 
 local function save()
+  log_group_writes()
   -- An audit or export opens the journal, to learn what changed behind its scan.
   local journal = next(written) and redis.call('EXISTS', PREFIX .. 'journal') == 1 and {}
   for hash, fields in pairs(written) do

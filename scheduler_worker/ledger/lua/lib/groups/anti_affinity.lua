@@ -2,11 +2,7 @@
 
 GUARDS['anti-affinity'] = function(key, claims)
   for _, claim in ipairs(claims) do
-    if not claim.stays then
-      local count = 0
-      for _ in pairs(get('members:' .. key, claim.domain)) do count = count + 1 end
-      if count > claim.group.max_per_domain then return false end
-    end
+    if not claim.stays and occupancy(key, claim.domain)[''] > claim.group.max_per_domain then return false end
   end
   return true
 end

@@ -3,7 +3,7 @@
 GUARDS['partition'] = function(key, claims)
   for _, claim in ipairs(claims) do
     if not claim.stays then
-      for _, label in pairs(get('members:' .. key, claim.domain)) do
+      for label in pairs(occupancy(key, claim.domain)) do
         if label ~= claim.group.partition then return false end
       end
     end
