@@ -13,6 +13,8 @@ class Backlogs(Link):
     """It never publishes, so a broker that blocks publishers still answers it."""
 
     def read(self) -> dict[str, int]:
+        if self._on_amqp and not self._settings.subscriber_queues:
+            return {}
         with self._talking():
             return dict(self._on_rabbitmq() if self._on_amqp else self._on_redis())
 

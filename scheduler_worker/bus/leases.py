@@ -4,10 +4,12 @@ kombu's own consumer spends three round trips on a message, and loses it if kill
 """
 
 from base64 import b64decode
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
 from pydantic_core import from_json
+from redis.sentinel import MasterNotFoundError, SentinelConnectionPool
 
 from scheduler_worker.bus.base import DELIVERY_LIMIT, TAKE_BYTES, Delivery, sent_time
 from scheduler_worker.runtime.ids import new_id
@@ -36,6 +38,7 @@ class LeasedQueue:
                 pipeline.blmove(self._name, self._name, max(timeout, 0.01), "RIGHT", "RIGHT")
                 taken = pipeline.evalsha(*take).execute()[1]
         if not taken:
+            self._follow_primary()
             return []
         lease, deliveries, *messages = taken
         self._held.append(lease)
@@ -58,6 +61,12 @@ class LeasedQueue:
             for name in self._lists:
                 pipeline.llen(name)
             return int(sum(pipeline.execute()))
+
+    def _follow_primary(self) -> None:
+        """A primary that was replaced while cut off still answers, and its queues look empty."""
+        if isinstance(pool := self.redis.connection_pool, SentinelConnectionPool):
+            with suppress(MasterNotFoundError):
+                pool.get_master_address()  # type: ignore[no-untyped-call]
 
 
 def _unwrap(raw: bytes, dead: bool) -> Delivery:

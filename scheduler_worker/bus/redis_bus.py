@@ -7,6 +7,7 @@ from base64 import b64encode
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from pydantic_core import to_json
 from redis import ResponseError
@@ -28,6 +29,9 @@ class RedisBus(Bus):
         self._exchange.declare(channel=channel)
         self._requests = LeasedQueue(channel, self._queue, self._settings.resend_after_s)
         self._redis = self._requests.redis
+        # An event that the ledger marks as published must outlive a failover as that mark does.
+        is_ledger = self._settings.broker == self._settings.redis_url.get_secret_value()
+        self._replicas = self._settings.wait_replicas if is_ledger else 0
 
     def _take(self, limit: int, timeout: float) -> list[Delivery]:
         return self._requests.take(limit, timeout)
@@ -64,10 +68,14 @@ class RedisBus(Bus):
         with self._redis.pipeline(transaction=False) as pipeline:
             for queue, envelopes in by_queue.items():
                 pipeline.lpush(queue, *envelopes)
-            replies: list[int | ResponseError] = pipeline.execute(raise_on_error=False)
+            if self._replicas:
+                pipeline.wait(self._replicas, round(self._settings.timeout_s * 500))
+            replies: list[Any] = pipeline.execute(raise_on_error=False)
         for reply in replies:
             if isinstance(reply, ResponseError) and not is_mismatch(reply):
                 raise reply
+        if self._replicas and (confirmed := replies.pop()) < self._replicas:
+            raise ConnectionError(f"only {confirmed} of {self._replicas} replicas confirmed")
         return replies
 
     def _drop_oldest(self, queue: str, length: int) -> int:

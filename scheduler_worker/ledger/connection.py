@@ -175,6 +175,8 @@ class Ledger:
                     self.client.script_load(script(name).source)
                 replies = self._send(commands)
         if replicas and replies[-1] < replicas:
+            # It may have been replaced while cut off. A new connection asks Sentinel again.
+            self.client.connection_pool.disconnect(inuse_connections=False)
             raise LedgerUnavailableError(
                 f"Only {replies[-1]} of {replicas} replicas of the ledger confirmed the write"
             )

@@ -1,46 +1,62 @@
-"""The long run: `python -m tests.faults`. It exits with 1 if a promise was broken."""
+"""The long run: `make faults`. It exits with 1 if a promise was broken."""
 
 import argparse
 import shutil
 import sys
 import tempfile
 import time
-from contextlib import nullcontext
+from collections import Counter
 from pathlib import Path
 
 from tests.faults import harness
-from tests.support.servers import RabbitServer
+from tests.faults.deployments import DEPLOYMENTS
 
 _FINDINGS_SHOWN = 20
+_REQUESTS_PER_FAULT = 15
 
 
-def run(broker, **options):
+def run(name, **options):
     folder, started = Path(tempfile.mkdtemp(prefix="faults-")), time.monotonic()
-    print(f"{broker}: running, with logs in {folder}", flush=True)
-    with RabbitServer(folder / "rabbit") if broker == "rabbit" else nullcontext() as rabbit:
-        report = harness.run(folder, rabbit, **options)
-    print(f"  {report.requests:,} requests in {time.monotonic() - started:.0f} s")
-    for title, counts in (("faults", report.faults), ("events", report.outcomes)):
-        print(f"  {title}:", ", ".join(f"{n:,} {name}" for name, n in counts.most_common()))
-    print(f"  findings of the checker, the audit and the logs: {len(report.findings)}", flush=True)
+    print(f"{name}: running, with logs in {folder}", flush=True)
+    with DEPLOYMENTS[name](folder) as deployment:
+        report = harness.run(folder, deployment, **options)
+    print(f"{name}: {len(report.findings)} findings in {time.monotonic() - started:.0f} s")
     for finding in report.findings[:_FINDINGS_SHOWN]:
-        print(f"    {finding.kind}: {finding.detail}")
+        print(f"  {finding.kind}: {finding.detail}")
     if not report.findings:
         shutil.rmtree(folder)
-    return not report.findings
+    return report
+
+
+def print_table(title, columns):
+    """`columns` has a Counter for each deployment."""
+    total = sum(columns.values(), Counter())
+    rows = [(kind, [c[kind] for c in (*columns.values(), total)]) for kind in sorted(total)]
+    rows.append(("in all", [c.total() for c in (*columns.values(), total)]))
+    print(f"\n{title:<42}", *(f"{name:>9}" for name in (*columns, "all")))
+    for kind, counts in rows:
+        print(f"  {kind:<40}", *(f"{count:>9,}" for count in counts))
 
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__doc__)
-    parser.add_argument("--broker", choices=["redis", "rabbit"], help="by default, each in turn")
+    parser.add_argument("--on", choices=DEPLOYMENTS, action="append", help="by default, each")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--kills", type=int, default=200)
-    parser.add_argument("--requests", type=int, default=50_000)
-    parser.add_argument("--per-second", type=int, default=2000, help="the most requests to send")
-    options = vars(parser.parse_args())
-    brokers = [chosen] if (chosen := options.pop("broker")) else ["redis", "rabbit"]
-    results = [run(broker, **options) for broker in brokers]
-    sys.exit(not all(results))
+    parser.add_argument("--faults", type=int, default=1000, help="in all")
+    parser.add_argument("--per-second", type=int, default=120, help="the most requests to send")
+    options = parser.parse_args()
+    names = options.on or list(DEPLOYMENTS)
+    faults = -(-options.faults // len(names))
+    load = {"requests": faults * _REQUESTS_PER_FAULT, "per_second": options.per_second}
+    reports = {name: run(name, seed=options.seed, faults=faults, **load) for name in names}
+    for title, count in (
+        ("Faults", lambda report: report.faults),
+        ("Requests", lambda report: report.requests),
+        ("Events", lambda report: report.outcomes),
+        ("Findings", lambda report: Counter(each.kind for each in report.findings)),
+    ):
+        print_table(title, {name: count(report) for name, report in reports.items()})
+    sys.exit(any(report.findings for report in reports.values()))
 
 
 if __name__ == "__main__":

@@ -9,13 +9,19 @@ import runpy
 import sys
 from threading import Thread
 
+from tests.faults.halting import obey_orders
 from tests.support.cells import ProcessCell
 from tests.support.servers import free_port
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["conductor.api.app", "conductor.cli", "scheduler_worker.worker.command", "pytest", __name__]
+    [
+        *("conductor.api.app", "conductor.cli", "scheduler_worker.worker.command"),
+        *("kombu.transport.pyamqp", "kombu.transport.redis", "uvicorn.protocols.http.auto"),
+        *("uvicorn.protocols.websockets.auto", "uvloop", "pytest", __name__),
+    ]
 )
+_URLS = {"ledger": "SCHEDULER_REDIS_URL", "broker": "SCHEDULER_BROKER_URL"}
 
 
 class Fork:
@@ -26,10 +32,9 @@ class Fork:
         self.port, self.url = port, f"http://127.0.0.1:{port}"
         self.start()
 
-    def start(self, *wrapper):
-        """`wrapper` is a module, and its arguments, to run the command through."""
+    def start(self):
         self.log.touch()
-        args = [*wrapper, *self.words], self.env, self.log
+        args = self.words, self.env, self.log
         self.process = _CONTEXT.Process(target=_run, args=args, daemon=True)
         self.process.start()
 
@@ -52,10 +57,18 @@ class Fork:
 
 
 class ForkedCell(ProcessCell):
+    def network(self):
+        """For the next process, the relays through which it is to reach `ledger` and `broker`."""
+        return {}
+
     def _add(self, children, name, words, port):
         log = self.folder / f"{self.settings.cell}-{name}-{len(children)}.log"
-        children.append(Fork(words, port or free_port(), self.env, log))
-        return children[-1]
+        network = self.network()
+        urls = {_URLS[to]: ";".join(relay.url for relay in network[to]) for to in network}
+        child = Fork(words, port or free_port(), self.env | urls, log)
+        child.network = network
+        children.append(child)
+        return child
 
 
 def _run(words, env, log):
@@ -67,6 +80,7 @@ def _run(words, env, log):
     os.environ.clear()
     os.environ.update(env)
     sys.argv = words
+    obey_orders(log)
     runpy.run_module(words[0], run_name="__main__")
 
 

@@ -1,12 +1,8 @@
-"""Runs a real command that signals itself just after one of its steps.
+"""Has a real command signal itself just after one of its steps, when a file orders it to."""
 
-Its arguments: a file to make when it gets there, the signal, the step, and the command.
-"""
-
-import os
-import runpy
 import signal
-import sys
+from contextlib import suppress
+from functools import wraps
 
 from scheduler_worker.bus import Bus
 from scheduler_worker.ledger import history, requests
@@ -27,31 +23,30 @@ CONDUCTOR_STEPS = {
 }
 
 
-def restart_to_halt(child, number, step):
+def order_halt(child, number, step):
     """Returns a function that waits until the child has reached the step."""
-    child.kill()
-    marker = child.log.with_suffix(".halted")
-    marker.unlink(missing_ok=True)
-    child.start(__name__, str(marker), number.name, step)
-    return lambda: wait_until(marker.exists, 120, f"the step {step}")
+    draft = child.log.with_suffix(".draft")
+    draft.write_text(number.name)
+    order = draft.rename(child.log.with_suffix(f".{step}"))
+    return lambda: wait_until(lambda: not order.exists(), 60, f"the step {step}")
 
 
-def main(marker, signal_name, step, *command):
-    owner, name, did_work = (WORKER_STEPS | CONDUCTOR_STEPS)[step]
-    real = getattr(owner, name)
+def obey_orders(log):
+    """In the child, before its command starts."""
+    for step, (owner, name, did_work) in (WORKER_STEPS | CONDUCTOR_STEPS).items():
+        order = log.with_suffix(f".{step}")
+        setattr(owner, name, _halting(getattr(owner, name), did_work, order))
 
-    def halting(*args):
-        result = real(*args)
-        if did_work(args, result):
-            setattr(owner, name, real)
-            os.close(os.open(marker, os.O_CREAT))
-            signal.raise_signal(signal.Signals[signal_name])
+
+def _halting(real, did_work, order):
+    @wraps(real)
+    def halting(*args, **options):
+        result = real(*args, **options)
+        with suppress(FileNotFoundError):
+            if did_work(args, result):
+                number = signal.Signals[order.read_text()]
+                order.unlink()
+                signal.raise_signal(number)
         return result
 
-    setattr(owner, name, halting)
-    sys.argv = list(command)
-    runpy.run_module(command[0], run_name="__main__")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+    return halting

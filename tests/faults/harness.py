@@ -3,6 +3,7 @@
 The seed fixes the order of the faults and the load's choices. The timing is the machine's.
 """
 
+import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -10,13 +11,14 @@ from functools import partial
 from random import Random
 from threading import Event
 from typing import NamedTuple
+from unittest.mock import patch
 
 from tests.faults.forks import ForkedCell
 from tests.faults.load import HOSTS, PATIENCE_S, POOLS, QUOTAS, Tenant
 from tests.faults.mishaps import Mishaps
 from tests.faults.small import subscriber
 from tests.support.checker import FAILED, SELECTED, Finding, Record, check
-from tests.support.servers import RedisServer, wait_until
+from tests.support.servers import wait_until
 
 _SETTINGS = {"timeout_s": 1, "resend_after_s": 1, "batch_size": 16, "log_level": "warning"}
 _TENANTS, _SUBSCRIBERS = 3, 3
@@ -27,16 +29,16 @@ class Report(NamedTuple):
     faults: Counter
     outcomes: Counter
     """Events by reason or, without one, by type."""
-    requests: int
+    requests: Counter
+    """By action."""
 
 
-def run(folder, rabbit=None, *, seed, kills, requests, per_second):
-    """Without `rabbit`, the ledger's Redis is the broker too."""
+def run(folder, deployment, *, seed, faults, requests, per_second):
+    """The load goes on until it has made `requests`, and the faults are spread over those."""
     with ExitStack() as stack:
-        # Under `everysec`, Redis may answer before it has written while the disk is busy.
-        ledger = stack.enter_context(RedisServer(folder / "redis", "--appendfsync", "always"))
-        broker = rabbit or ledger
-        cell = ForkedCell(ledger.url, folder, broker_url=broker.url, **_SETTINGS)
+        urls = {"redis_url": deployment.ledger.url, "broker_url": deployment.broker.url}
+        cell = ForkedCell(folder=folder, **urls, **_SETTINGS, **deployment.settings)
+        cell.network = deployment.relays
         stack.enter_context(cell).start(workers=3)
         cell.add_conductor()
         record = Record(HOSTS, POOLS, QUOTAS, heard=[])
@@ -45,10 +47,12 @@ def run(folder, rabbit=None, *, seed, kills, requests, per_second):
             name: Tenant(name, cell, record, Random(f"{seed}{name}"))
             for name in (f"t{n}" for n in range(_TENANTS))
         }
-        mishaps = Mishaps(cell, ledger, broker, tenants.values(), Random(seed))
-        subscribers = [subscriber(cell, retry_s=PATIENCE_S) for _ in range(_SUBSCRIBERS)]
+        mishaps = Mishaps(cell, deployment, tenants.values(), Random(seed))
+        plan = mishaps.plan(faults)
+        with patch.dict(os.environ, cell.env):  # for the short timeouts
+            subscribers = [subscriber(cell, retry_s=PATIENCE_S) for _ in range(_SUBSCRIBERS)]
 
-        threads = stack.enter_context(ThreadPoolExecutor(_TENANTS + _SUBSCRIBERS))
+        threads = stack.enter_context(ThreadPoolExecutor(_TENANTS + _SUBSCRIBERS + len(plan)))
         enough, finished = Event(), Event()
         stack.callback(finished.set)
         stack.callback(enough.set)
@@ -61,14 +65,20 @@ def run(folder, rabbit=None, *, seed, kills, requests, per_second):
                     each.result()
             return len(record.requests) >= count
 
-        plan, stalls = mishaps.plan(kills), []
-        try:
-            for number, mishap in enumerate(plan, 1):
-                mishap()
-                due = requests * number / len(plan)
-                wait_until(partial(has_sent, due), PATIENCE_S, "the load")
-        except AssertionError as error:  # the checker may well know why
-            stalls.append(Finding("stalled", f"at fault {number}: {error}"))
+        def strike(faults):
+            for number, fault in enumerate(faults, 1):
+                if stalls or enough.is_set():
+                    return
+                try:
+                    fault.strike()
+                    struck.append(fault.kind)
+                    due = requests * number / len(faults)
+                    wait_until(partial(has_sent, due), PATIENCE_S, "the load")
+                except AssertionError as error:  # the checker may well know why
+                    stalls.append(Finding("stalled", f"at {fault.kind!r}: {error}"))
+
+        struck, stalls = [], []
+        list(threads.map(strike, plan))
         enough.set()
         for each in sending:
             each.result()
@@ -77,7 +87,8 @@ def run(folder, rabbit=None, *, seed, kills, requests, per_second):
     outcomes = Counter(
         event["reason"] if event["type"] == FAILED else event["type"] for event in record.events
     )
-    return Report(findings, mishaps.counts, outcomes, len(record.requests))
+    actions = Counter(request.get("action", "place") for request in record.requests)
+    return Report(findings, Counter(struck), outcomes, actions)
 
 
 def _define_fleet(cell):

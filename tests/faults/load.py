@@ -6,8 +6,6 @@ from http.client import HTTPConnection, HTTPException
 from queue import SimpleQueue
 from threading import Event
 
-import redis
-
 from scheduler_worker.bus import BusUnavailableError, open_bus
 from scheduler_worker.ledger import LedgerUnavailableError, instances
 from scheduler_worker.ledger.instances import Release
@@ -34,7 +32,9 @@ _RULES = [
     {"policy": "soft-anti-affinity"},
 ]
 _ROUND, _MOST_OPEN, _MOST_LIVE = 20, 60, 80
-PATIENCE_S = 180
+_LONG_HOLD_S = 3600
+"""That of a VM whose boot may fail. It outlasts the run, so a retry finds its claim."""
+PATIENCE_S = 60
 
 
 class Tenant:
@@ -46,7 +46,9 @@ class Tenant:
         self.purged = Event()
         self._bus = open_bus(cell.settings)
         self._links = [HTTPConnection("127.0.0.1", c.port, timeout=30) for c in cell.conductors]
-        self._open, self._unrecorded, self._live, self._count = {}, {}, [], 0
+        self._open, self._unrecorded, self._live, self._failed_boots = {}, {}, [], []
+        self.count = self.answered = 0
+        """The numbers of the last request that it made, and of the latest that has an outcome."""
 
     def run(self, enough, per_second):
         """Send until `enough` is set, then see the open requests through."""
@@ -54,17 +56,23 @@ class Tenant:
             self._follow_up()
             if len(self._open) < _MOST_OPEN:
                 self._send([self._request() for _ in range(_ROUND)])
-        deadline = time.monotonic() + PATIENCE_S / 3
+        deadline = time.monotonic() + PATIENCE_S / 2
         while self._open and time.monotonic() < deadline:  # the checker names any that are left
             time.sleep(0.02)
             self._follow_up()
+        for name, claim in self._failed_boots:
+            self._confirm(name, claim)
         for each in (self._bus, *self._links):
             each.close()
 
     def _request(self):
-        rng, self._count = self.rng, self._count + 1
-        request_id = f"{self.name}-{self._count}"
+        rng, self.count = self.rng, self.count + 1
+        request_id = f"{self.name}-{self.count}"
         request = {"request_id": request_id}
+        if self._failed_boots and rng.random() < 0.3:
+            name, claim = self._failed_boots.pop()
+            retry = {"action": "retry", "claim": claim, "hold_s": _LONG_HOLD_S}
+            return request | retry | {"instance_ids": [name]}
         if self._live and rng.random() < 0.12:
             request |= {"action": "move", "instance_ids": [self._some_vm()]}
             return request | rng.choice([{}, {}, {"action": "resize", "resources": {"vcpu": 3}}])
@@ -82,7 +90,9 @@ class Tenant:
             group = {"name": f"g{number}", **_RULES[number % len(_RULES)]}
             label = {"partition": rng.choice("ab")} if group["policy"] == "partition" else {}
             request["groups"] = [group | label]
-        return request | rng.choice([{}] * 6 + [{"hold_s": 2}, {"wait_s": 1}])
+        return request | rng.choice(
+            [{}] * 9 + [{"hold_s": 2}, {"hold_s": _LONG_HOLD_S}, {"wait_s": 1}]
+        )
 
     def _send(self, requests):
         self.record.requests += requests
@@ -113,7 +123,8 @@ class Tenant:
             event = self.inbox.get()
             self._unrecorded.pop(event["request_id"], None)
             if request := self._open.pop(event["request_id"], None):
-                self._act_on(request, event["type"] == SELECTED)
+                self.answered = max(self.answered, int(request["request_id"].partition("-")[2]))
+                self._act_on(request, event)
         if spare := [self._some_vm() for _ in range(len(self._live) - _MOST_LIVE)]:
             self._release(*spare)
 
@@ -127,21 +138,32 @@ class Tenant:
             ignoring=LedgerUnavailableError,
         )
 
-    def _act_on(self, request, selected):
-        claim = {"claim": request["request_id"]}
+    def _act_on(self, request, event):
+        claim, selected = request["request_id"], event["type"] == SELECTED
         for name in request["instance_ids"]:
-            if "action" in request:
+            if request.get("action") in ("move", "resize"):
                 if selected:
                     how = self.rng.choice(["confirm", "abort"])
                     self._note(how, name)
-                    assert self._call("POST", f"instances/{name}/{how}", claim)[0] == 200
+                    assert self._call("POST", f"instances/{name}/{how}", {"claim": claim})[0] == 200
                 self._live.append(name)
-            elif selected and ("hold_s" not in request or self._confirms_in_time(name, claim)):
-                self._live.append(name)
+            elif selected:
+                self._boot(name, claim, request.get("hold_s"))
+            elif "claim" in request and event["reason"] == "cancelled":
+                self._failed_boots.append((name, request["claim"]))
 
-    def _confirms_in_time(self, name, claim):
-        tries = self.rng.random() < 0.8
-        return tries and self._call("POST", f"instances/{name}/confirm", claim)[0] == 200
+    def _boot(self, name, claim, hold_s):
+        if hold_s is None:
+            self._live.append(name)
+        elif hold_s == _LONG_HOLD_S and self.rng.random() < 0.6:
+            self._failed_boots.append((name, claim))
+        elif hold_s == _LONG_HOLD_S or self.rng.random() < 0.8:
+            self._confirm(name, claim)
+
+    def _confirm(self, name, claim):
+        """A short hold may have run out."""
+        if self._call("POST", f"instances/{name}/confirm", {"claim": claim})[0] == 200:
+            self._live.append(name)
 
     def _some_vm(self):
         return self._live.pop(self.rng.randrange(len(self._live)))
@@ -149,9 +171,10 @@ class Tenant:
     def _note(self, kind, *names):
         ledger = self.cell.ledger
         [after] = wait_until(
-            lambda: [ledger.client.xlen(ledger.key("events"))],
+            # Durably, since a primary that is about to be replaced may have events that will go.
+            lambda: ledger.read(("XLEN", ledger.key("events")), durable=True),
             PATIENCE_S,
-            ignoring=redis.RedisError,
+            ignoring=LedgerUnavailableError,
         )
         self.record.changes.extend([Change(after, kind, name) for name in names])
 
@@ -164,8 +187,9 @@ class Tenant:
     def _call(self, method, path, body=None):
         """Goes round the conductors until one serves it."""
         deadline = time.monotonic() + PATIENCE_S
-        while time.monotonic() < deadline:
+        if self.rng.random() < 0.2:
             self._links.reverse()
+        while time.monotonic() < deadline:
             link = self._links[0]
             try:
                 headers = {"Content-Type": "application/json"} if body else {}
@@ -178,5 +202,6 @@ class Tenant:
                 if response.status != 503:
                     assert response.status < 500, text
                     return response.status, text and json.loads(text)
-            time.sleep(0.01)
+            self._links.reverse()
+            time.sleep(0.02)
         raise AssertionError(f"No conductor served {method} {path}")

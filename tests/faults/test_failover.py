@@ -2,58 +2,22 @@
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from itertools import count
 from threading import Event
 
 import pytest
-import redis
 
 from conductor import Client
-from conductor.local.children import Child
-from conductor.local.stack import redis_command
+from tests.faults.clusters import ReplicatedRedis
 from tests.faults.small import findings, host, listening, refusal, request
-from tests.support.servers import RedisServer, wait_until
-
-
-class Sentinel(RedisServer):
-    def __init__(self, folder, primary):
-        super().__init__(folder)
-        self.url = f"sentinel://127.0.0.1:{self.port}/0"
-        self.config = self.folder / "sentinel.conf"
-        self.config.write_text(
-            f"bind 127.0.0.1\nport {self.port}\ndir {self.folder}\n"
-            f"sentinel monitor mymaster 127.0.0.1 {primary.port} 1\n"
-            "sentinel down-after-milliseconds mymaster 2000\n"
-            "sentinel failover-timeout mymaster 10000\n"
-        )
-
-    def start(self):
-        program = redis_command(self.port, self.folder)[0]
-        self.child = Child([program, str(self.config), "--sentinel"], log=self.folder / "log")
-        wait_until(self._answers, what="Sentinel", ignoring=redis.ConnectionError)
+from tests.support.servers import wait_until
 
 
 @pytest.fixture
 def servers(tmp_path):
-    """A Sentinel, the primary, and two replicas."""
-    with ExitStack() as stack:
-
-        def start(name, *options):
-            server = RedisServer(tmp_path / name, "--repl-diskless-sync-delay", 0, *options)
-            return stack.enter_context(server)
-
-        primary = start("primary")
-        replicas = [start(name, "--replicaof", "127.0.0.1", primary.port) for name in "ab"]
-        wait_until(lambda: primary.client.incr("probe") and primary.client.wait(2, 100) == 2)
-        sentinel = stack.enter_context(Sentinel(tmp_path / "sentinel", primary))
-
-        def linked_replicas():
-            known = sentinel.client.sentinel_slaves("mymaster")
-            return [each["master-link-status"] for each in known].count("ok")
-
-        wait_until(lambda: linked_replicas() == 2)
-        yield sentinel, primary, replicas
+    with ReplicatedRedis(tmp_path) as servers:
+        yield servers
 
 
 @contextmanager
@@ -68,9 +32,8 @@ def frozen(servers):
 
 
 def test_every_outcome_given_survives_a_failover(servers, start_cell, rabbit_or_none):
-    sentinel, primary, _ = servers
     options = {"wait_replicas": 1, "timeout_s": 2, "resend_after_s": 1}
-    cell = start_cell(2, redis_url=sentinel.url, broker_url=rabbit_or_none, **options)
+    cell = start_cell(2, redis_url=servers.url, broker_url=rabbit_or_none, **options)
     hosts = [host(f"h{n}") for n in range(5)]
     cell.add_hosts(*hosts)
     requests, answers, enough = [], [], Event()
@@ -88,7 +51,7 @@ def test_every_outcome_given_survives_a_failover(servers, start_cell, rabbit_or_
         sending = [threads.submit(send, name) for name in "abc"]
         try:
             wait_until(lambda: len(answers) >= 20)
-            primary.kill()
+            servers.primary.kill()
             before = len(answers)
             wait_until(lambda: len(answers) >= before + 40, 120)
         finally:
@@ -101,7 +64,7 @@ def test_every_outcome_given_survives_a_failover(servers, start_cell, rabbit_or_
 
 
 def test_nothing_leaves_before_a_replica_has_it(servers, start_cell, broker_url):
-    _, primary, replicas = servers
+    primary, replicas = servers.primary, servers.replicas
     options = {"wait_replicas": 1, "timeout_s": 1, "resend_after_s": 0.2}
     cell = start_cell(0, redis_url=primary.url, broker_url=broker_url, **options)
     cell.add_hosts(host())

@@ -11,7 +11,7 @@ from scheduler_worker.bus.base import DELIVERY_LIMIT
 from scheduler_worker.engine.placement.planner import Planner
 from scheduler_worker.runtime.settings import Settings
 from tests.faults.forks import ForkedCell
-from tests.faults.halting import restart_to_halt
+from tests.faults.halting import order_halt
 from tests.faults.small import findings, host, listening, request
 from tests.support.servers import wait_until
 
@@ -26,7 +26,8 @@ def test_sigterm_finishes_the_batch(redis_server, broker_url, tmp_path, step):
         worker.stop()
         with listening(cell) as hear:
             cell.publish(requests)
-            restart_to_halt(worker, signal.SIGTERM, step)
+            order_halt(worker, signal.SIGTERM, step)
+            worker.start()
             wait_until(lambda: not worker.is_alive())
             assert worker.process.exitcode == 0
             assert findings(cell, [host()], requests, heard=hear(3)) == []

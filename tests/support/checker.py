@@ -12,6 +12,8 @@ from math import floor
 from typing import NamedTuple
 
 SELECTED, FAILED, EXPIRED = "placement.selected", "placement.failed", "allocation.expired"
+_UNTRIED = ("cancelled", "invalid_request")
+"""A retry that fails for any other reason lets go of its VM."""
 
 
 class Change(NamedTuple):
@@ -91,6 +93,8 @@ class _Vm(NamedTuple):
     groups: list
     sites: list
     """Two while it moves."""
+    tried: tuple = ()
+    """The hosts on which it failed to boot."""
 
     def charges(self):
         charges = Counter({("project", self.project, "instances"): _milli(1)})
@@ -135,9 +139,14 @@ class _Replay:
     def event(self, event):
         if event["type"] == EXPIRED:
             self.put(event["instance_ids"][0], None)
-        if event["type"] != SELECTED:
+        if event["type"] not in (SELECTED, FAILED):
             return
-        request = self.requests[event["request_id"]]
+        request = self.requests.get(event["request_id"], {})
+        if event["type"] == FAILED:
+            if request.get("action") == "retry" and event["reason"] not in _UNTRIED:
+                for name in request["instance_ids"]:
+                    self.put(name, None)
+            return
         names = [selection["instance_id"] for selection in event["selections"]]
         if sorted(names) != sorted(request["instance_ids"]):
             yield "wrong_instance", f"{request['request_id']} placed {names}"
@@ -159,8 +168,13 @@ class _Replay:
             return
         resources = (old.sites[0].resources if old else {}) | request.get("resources", {})
         site = _Site(selection["host"], resources, selection["pools"])
-        if old:
-            self.put(name, old._replace(sites=[site] if action == "retry" else [*old.sites, site]))
+        if action == "retry":
+            tried = (*old.tried, old.sites[0].host)
+            if site.host in tried:
+                yield "wrong_host", f"{name} is retried on {site.host}, where it has failed"
+            self.put(name, old._replace(sites=[site], tried=tried))
+        elif old:
+            self.put(name, old._replace(sites=[*old.sites, site]))
         else:
             self.put(
                 name, _Vm(request.get("project", "default"), request.get("groups", []), [site])

@@ -5,6 +5,7 @@ The programs are the first on PATH, so put another build's folder first to test 
 
 import os
 import random
+import secrets
 import shutil
 import socket
 import subprocess
@@ -76,7 +77,7 @@ class Server:
 
     def kill(self):
         self.child.process.kill()
-        self.child.stop()
+        self.stop()
 
 
 class RedisServer(Server):
@@ -100,15 +101,38 @@ class RedisServer(Server):
             return True
 
 
-class RabbitServer(Server):
-    """One node. `config` is further lines for its rabbitmq.conf."""
+class Epmd(Server):
+    """Erlang's name server. The nodes that share one can form a cluster."""
 
-    def __init__(self, folder, config=""):
+    def __init__(self, folder):
+        self.folder, self.port = Path(folder), free_port()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        cookie = self.folder / ".erlang.cookie"
+        cookie.write_text(secrets.token_hex())
+        cookie.chmod(0o600)
+        self.env = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(self.folder),
+            "LANG": "C.UTF-8",
+            "ERL_EPMD_ADDRESS": "127.0.0.1",
+            "ERL_EPMD_PORT": str(self.port),
+        }
+
+    def start(self):
+        self.child = Child(["epmd"], self.env, self.folder / "epmd.log")
+        wait_until(lambda: accepts(self.port), what="epmd")
+
+
+class RabbitServer(Server):
+    """One node. `config` is further lines for its rabbitmq.conf; `epmd` is its cluster's."""
+
+    def __init__(self, folder, config="", epmd=None):
         self.folder, self.port = Path(folder), free_port()
         self.folder.mkdir(parents=True, exist_ok=True)
         self.url = f"amqp://guest:guest@127.0.0.1:{self.port}/"
         self.node = f"test{self.port}@localhost"
-        self._epmd_port, self._dist_port = free_port(), free_port()
+        self._epmd, self._is_alone = epmd or Epmd(folder), not epmd
+        self._dist_port = free_port()
         listener = f"listeners.tcp.1 = 127.0.0.1:{self.port}\n"
         (self.folder / "rabbitmq.conf").write_text(listener + config)
         (self.folder / "plugins").write_text("[].")
@@ -116,12 +140,7 @@ class RabbitServer(Server):
 
     def start(self):
         folder = self.folder
-        self._env = env = {
-            "PATH": os.environ["PATH"],
-            "HOME": str(folder),
-            "LANG": "C.UTF-8",
-            "ERL_EPMD_ADDRESS": "127.0.0.1",
-            "ERL_EPMD_PORT": str(self._epmd_port),
+        env = self._epmd.env | {
             "RABBITMQ_DIST_PORT": str(self._dist_port),
             "RABBITMQ_NODENAME": self.node,
             "RABBITMQ_CONFIG_FILE": str(folder / "rabbitmq.conf"),
@@ -134,18 +153,15 @@ class RabbitServer(Server):
             "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-start_epmd false "
             "-kernel inet_dist_use_interface {127,0,0,1} +sbwt none +sbwtdcpu none +sbwtdio none",
         }
-        self._epmd = Child(["epmd"], env, folder / "epmd.log")
-        wait_until(lambda: accepts(self._epmd_port), what="epmd")
+        if self._is_alone:
+            self._epmd.start()
         self.child = Child([_rabbitmq_server()], env, folder / "server.log")
         wait_until(self._answers, 120, "RabbitMQ", ignoring=Exception)
 
     def stop(self):
         super().stop()
-        self._epmd.stop()
-
-    def kill(self):
-        super().kill()
-        self._epmd.stop()
+        if self._is_alone:
+            self._epmd.stop()
 
     def call(self, module, function, arguments):
         """What an Erlang function gives on this node, as text. rabbitmqctl is ten times slower."""
@@ -153,7 +169,9 @@ class RabbitServer(Server):
         command = ["erl", "-noshell", "-sname", f"ask{free_port()}@localhost", "-hidden"]
         command += ["-start_epmd", "false", "-dist_listen", "false", "+sbwt", "none"]
         command += ["-eval", f'io:format("~p", [{call}]), halt().']
-        done = subprocess.run(command, env=self._env, capture_output=True, text=True, timeout=60)
+        done = subprocess.run(
+            command, env=self._epmd.env, capture_output=True, text=True, timeout=60
+        )
         assert done.returncode == 0 and "badrpc" not in done.stdout, done
         return done.stdout
 
