@@ -2,11 +2,14 @@
 
 import gc
 import ipaddress
+import socket
 import ssl
+import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
@@ -16,6 +19,7 @@ from conductor.api import changes, fleet, instances, maintenance, monitoring, pl
 from conductor.api.gate import Gate, is_open
 from conductor.api.problems import PROBLEM, Problem, handle_errors
 from conductor.service.conductor import Conductor
+from conductor.service.lane import Lane
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.runtime.logs import log
 from scheduler_worker.runtime.settings import Settings, SettingsError
@@ -53,6 +57,7 @@ def create_app(conductor: Conductor) -> FastAPI:
     ):
         app.include_router(area.routes(conductor))
     handle_errors(app)
+    app.state.reading, app.state.admission = Lane(), conductor.admission
     app.add_middleware(Gate, tokens=conductor.cell.settings.tokens)
     _declare_tokens(app)
     return app
@@ -76,7 +81,9 @@ def serve(
 def run(app: FastAPI, host: str, port: int, tls_cert: Path | None, tls_key: Path | None) -> None:
     gc.freeze()
     gc.set_threshold(20_000)
-    uvicorn.run(
+    # While a thread computes, the event loop waits this long for its turn after every system call.
+    sys.setswitchinterval(0.001)
+    config = uvicorn.Config(
         app,
         host=host,
         port=port,
@@ -89,6 +96,18 @@ def run(app: FastAPI, host: str, port: int, tls_cert: Path | None, tls_key: Path
         timeout_keep_alive=65,
         timeout_graceful_shutdown=3,
     )
+    server = _Server(config)
+    with suppress(KeyboardInterrupt):
+        server.run()
+    if not server.started:
+        sys.exit(1)
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        app: Any = self.config.app
+        app.state.admission.stop_waiting()
+        await super().shutdown(sockets)
 
 
 def _check_certificate(cert: Path, key: Path | None) -> None:

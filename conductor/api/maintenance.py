@@ -17,6 +17,7 @@ from conductor.api.shapes import Drain, Repair, returns
 from conductor.files.import_data import ImportData
 from conductor.service import auditing, draining, importing
 from conductor.service.conductor import Conductor
+from conductor.service.lane import Lane
 from scheduler_worker.contract.errors import InvalidRequestError, describe
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.ledger.maintenance import audit, backup
@@ -30,6 +31,7 @@ _LINES_AT_ONCE = 500
 
 def routes(conductor: Conductor) -> APIRouter:
     router, cell = APIRouter(tags=["operations"], route_class=StrictRoute), conductor.cell
+    audits = Lane()
 
     @router.post("/v1/drains", dependencies=OPERATORS, responses=returns(Json))
     def drain(body: Drain, by: By) -> Response:
@@ -40,13 +42,16 @@ def routes(conductor: Conductor) -> APIRouter:
         )
 
     @router.get("/v1/audit", dependencies=READERS, responses=returns(Json))
-    def run_audit(grace_s: Grace = audit.GRACE_S) -> Response:
-        return answer(auditing.run_audit(cell, grace_s))
+    async def run_audit(grace_s: Grace = audit.GRACE_S) -> Response:
+        return await audits.run(grace_s, lambda: answer(auditing.run_audit(cell, grace_s)))
 
     @router.post("/v1/repairs", dependencies=OPERATORS, responses=returns(Json))
     def repair(body: Repair, grace_s: Grace = audit.GRACE_S) -> Response:
         """Audit again, and mend those of the previewed findings that still stand."""
-        return answer(auditing.run_audit(cell, grace_s, set(body.findings)))
+        report = auditing.run_audit(cell, grace_s, set(body.findings))
+        if grace_s <= audit.GRACE_S:  # a longer one overlooks drift
+            auditing.record(cell, report)
+        return answer(report)
 
     import_body = {"content": {"application/json": {"schema": {"type": "object"}}}}
 

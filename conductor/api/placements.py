@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from conductor.api import views
 from conductor.api.gate import READERS, SERVICES
 from conductor.api.problems import answer, problem
-from conductor.api.reading import StrictRoute, read_json
+from conductor.api.reading import StrictRoute
 from conductor.api.shapes import (
     Accepted,
     Batch,
@@ -24,13 +24,13 @@ from conductor.api.shapes import (
     Timeout,
     returns,
 )
+from conductor.service.admission import OPEN
 from conductor.service.conductor import Conductor
 from scheduler_worker.contract.errors import describe
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.requests import Request
 from scheduler_worker.ledger import requests
 from scheduler_worker.ledger.requests import Status
-from scheduler_worker.runtime.ids import new_id
 
 _ANSWERS = returns(Outcome) | {202: {"model": Accepted, "description": "No outcome yet"}}
 
@@ -43,15 +43,13 @@ class _SubmitRoute(StrictRoute):
 
     def get_route_handler(self) -> Callable[[Call], Coroutine[Any, Any, Response]]:
         in_full = super().get_route_handler()
-        checks = [each.dependency for each in self.dependencies if each.dependency]
 
         async def handle(call: Call) -> Response:
             if call.scope["query_string"]:
                 return await in_full(call)
-            for check in checks:
-                await check(call)
+            await self.check_access(call)
             try:
-                request = Request.model_validate(await read_json(call))
+                request = Request.model_validate(await self.read(call, await call.body()))
             except ValidationError as error:
                 return problem(422, describe(error.errors()))
             response: Response = await self.endpoint(request)
@@ -64,18 +62,13 @@ def routes(conductor: Conductor) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["placements"], route_class=StrictRoute)
     admission = conductor.admission
 
-    async def submit(request: Request, timeout: float) -> tuple[str, Status]:
-        request_id = request.request_id or f"req-{new_id()}"
-        if request.request_id is None:
-            request = request.model_copy(update={"request_id": request_id})
-        status = await admission.submit(request)
-        if timeout and status.state in ("accepted", "pending"):
-            status = await admission.status(request_id, timeout)
-        return request_id, status
-
     async def place(request: Request, timeout: Timeout = 0) -> Response:
         """Submit a request. The same ID and body again is the same request."""
-        return _response(*await submit(request, timeout))
+        request_id, accepted = admission.submit(request, request.project)
+        status = await accepted
+        if timeout and status.state in OPEN:
+            status = await admission.status(request_id, timeout)
+        return _response(request_id, status)
 
     router.add_api_route(
         "/placements",
@@ -89,8 +82,10 @@ def routes(conductor: Conductor) -> APIRouter:
     @router.post("/placement-batches", dependencies=SERVICES, responses=returns(BatchAnswer))
     async def place_many(batch: Batch, timeout: Timeout = 0) -> Response:
         """Submit independent requests, which are queued in order."""
-        submitted = await asyncio.gather(*(submit(each, timeout) for each in batch.requests))
-        return answer({"items": [_item(*each) for each in submitted]})
+        project = batch.requests[0].project
+        ids, accepted = zip(*(admission.submit(r, project) for r in batch.requests), strict=True)
+        statuses = await admission.follow(ids, await asyncio.gather(*accepted), timeout)
+        return answer({"items": list(map(_item, ids, statuses))})
 
     @router.get("/placements/{request_id}", dependencies=READERS, responses=_ANSWERS)
     async def follow(request_id: PathName, timeout: Timeout = 0) -> Response:

@@ -19,7 +19,9 @@ from conductor.api.shapes import (
     returns,
 )
 from conductor.service import planning
+from conductor.service.cell import View
 from conductor.service.conductor import Conductor
+from conductor.service.lane import Lane
 from conductor.service.resilience import resilience as check_resilience
 from scheduler_worker.contract.events import Event, Failed
 from scheduler_worker.contract.fields import AttributeName, Json
@@ -34,6 +36,8 @@ def routes(conductor: Conductor) -> APIRouter:
         prefix="/v1", tags=["questions"], dependencies=READERS, route_class=StrictRoute
     )
     cell, ledger = conductor.cell, conductor.cell.ledger
+    view = View(ledger)
+    dry_runs, resilience_checks = Lane(view.longest_wait_s), Lane()
 
     @router.get("/explanations/{id}", responses=returns(Page[Explanation]))
     def explain(id: PathName) -> Response:
@@ -55,22 +59,30 @@ def routes(conductor: Conductor) -> APIRouter:
         return answer({"items": history.recent_failures(ledger, limit), "next": None})
 
     @router.post("/plans", responses=returns(Plan))
-    def plan(request: Request) -> Response:
+    async def plan(request: Request) -> Response:
         """A dry run, with a verdict for every host."""
-        with cell.world(request.instance_ids, [request]) as world:
-            return answer(planning.plan(request, world))
+
+        def work() -> Response:
+            with view.world(request.instance_ids, [request]) as world:
+                return answer(planning.plan(request, world))
+
+        return await dry_runs.run(("plan", request.project), work)
 
     @router.post("/capacity", responses=returns(Capacity))
-    def count(
+    async def count(
         question: CapacityQuestion, by: Annotated[AttributeName | None, Query()] = None
     ) -> Response:
         """How many more of this VM fit, and what runs out first; also `by` an attribute."""
-        with cell.world((), [question]) as world:
-            return answer(planning.count(question.as_request(), world, by))
+
+        def work() -> Response:
+            with view.world((), [question]) as world:
+                return answer(planning.count(question.as_request(), world, by))
+
+        return await dry_runs.run(("capacity", question.project), work)
 
     @router.get("/resilience", responses=returns(Json))
-    def resilience(scope: Annotated[AttributeName, Query()] = "host") -> Response:
+    async def resilience(scope: Annotated[AttributeName, Query()] = "host") -> Response:
         """Whether the loss of any one host, or domain of `scope`, can be absorbed."""
-        return answer(check_resilience(cell, scope))
+        return await resilience_checks.run(scope, lambda: answer(check_resilience(cell, scope)))
 
     return router

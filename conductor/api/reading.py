@@ -1,48 +1,123 @@
 """How every route reads its path, query and body: as people send them, and ignoring nothing."""
 
-from collections.abc import Callable, Collection, Coroutine
+import re
+from collections.abc import Callable, Collection, Coroutine, Iterator
+from functools import cached_property, partial
 from typing import Any
 from urllib.parse import unquote
 
 from fastapi import HTTPException, Request, Response
 from fastapi.routing import APIRoute
+from pydantic import TypeAdapter, ValidationError
 
+from conductor.service.lane import Lane
+from scheduler_worker.contract import limits
+from scheduler_worker.contract.constraints import patterns_cost
+from scheduler_worker.contract.errors import describe
+from scheduler_worker.contract.fields import Json
 from scheduler_worker.runtime.bodies import parse_json
 
 _JSON = "application/json"
 _UNLABELLED = ("", "application/x-www-form-urlencoded", "text/plain")
 """What curl, PowerShell and browsers call a body unless they are told otherwise."""
 
+# A body within these takes a few milliseconds at worst, so it is read on the event loop.
+_QUICK_BYTES, _QUICK_BYTES_WITH_PATTERNS, _QUICK_PATTERN_COST = 8192, 1024, 2000
+_MAY_HAVE_PATTERNS = re.compile(rb"regex|glob|version|\\u")
+
 
 class StrictRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         known = [parameter.alias for parameter in self.dependant.query_params]
-        takes_body = self.body_field is not None
 
         async def check_and_handle(request: Request) -> Response:
             _check_path(request.scope["raw_path"])
             _check_query(request, known)
-            return await handle(_JsonRequest(request) if takes_body else request)
+            if self.body_field and (body := await request.body()):
+                request = _ReadRequest(request, body, await self.read(request, body))
+            return await handle(request)
 
         return check_and_handle
 
+    async def check_access(self, request: Request) -> None:
+        """What FastAPI does only after it has read the body."""
+        for each in self.dependencies:
+            if each.dependency:
+                await each.dependency(request)
 
-async def read_json(request: Request) -> Any:
-    """The body, for a route that reads its own."""
-    return _parse(request.headers.get("content-type", ""), await request.body())
+    async def read(self, request: Request, body: bytes) -> Any:
+        """A quick body as plain data. Any other as the route's record, made off the event loop."""
+        parse = partial(_parse, request.headers.get("content-type", ""), body)
+        if len(body) <= _QUICK_BYTES and not _MAY_HAVE_PATTERNS.search(body):
+            return parse()
+        if len(body) <= _QUICK_BYTES_WITH_PATTERNS:
+            content = parse()
+            if patterns_cost(_tests(content), _QUICK_PATTERN_COST)[0] <= _QUICK_PATTERN_COST:
+                return content
+        await self.check_access(request)
+        lane: Lane = request.app.state.reading
+        # Until its project is known, a body takes turns with those of other sizes.
+        content = await lane.run(len(body).bit_length(), parse)
+        return await lane.run(_project(content), partial(self._validate, content))
+
+    def _validate(self, content: Any) -> Any:
+        most = limits.MAX_PATTERN_COST_PER_BODY
+        cost, costliest = patterns_cost(_tests(_requests(content)), most)
+        if cost > most:
+            raise HTTPException(
+                422, f"requests: their patterns would cost more than {most} to compile; {costliest}"
+            )
+        try:
+            return self._record.validate_python(content)
+        except ValidationError as error:
+            raise HTTPException(422, describe(error.errors(include_input=False))) from None
+
+    @cached_property
+    def _record(self) -> TypeAdapter[Any]:
+        assert self.body_field and self.body_field.field_info.annotation
+        return TypeAdapter(self.body_field.field_info.annotation)
 
 
-class _JsonRequest(Request):
-    """Shows FastAPI a body labelled as JSON, and parses it in our own way."""
+class _ReadRequest(Request):
+    """Shows FastAPI a body that is labelled as JSON, and has been read in our own way."""
 
-    def __init__(self, request: Request) -> None:
-        self._label = request.headers.get("content-type", "")
+    def __init__(self, request: Request, body: bytes, content: Any) -> None:
         request.scope["headers"] = [(b"content-type", _JSON.encode()), *request.scope["headers"]]
         super().__init__(request.scope, request.receive)
+        self._sent, self._content = body, content
+
+    async def body(self) -> bytes:
+        return self._sent
 
     async def json(self) -> Any:
-        return _parse(self._label, await self.body())
+        return self._content
+
+
+def _tests(content: Any) -> Iterator[Json]:
+    """Whatever in a body looks like the test of a constraint."""
+    left = [content]
+    while left:
+        if isinstance(part := left.pop(), list):
+            left += part
+        elif isinstance(part, dict) and part.get("op"):
+            yield {"op": part["op"], "value": part.get("value")}
+            left += (inner for name, inner in part.items() if name != "value")
+        elif isinstance(part, dict):
+            left += part.values()
+
+
+def _requests(content: Any) -> list[Any]:
+    """Those of a batch."""
+    found = content.get("requests") if isinstance(content, dict) else None
+    return found if isinstance(found, list) else []
+
+
+def _project(content: Any) -> str | None:
+    """A batch is on the account of its first request's project."""
+    record = (_requests(content) or [content])[0]
+    project = record.get("project") if isinstance(record, dict) else None
+    return project if isinstance(project, str) else None
 
 
 def _parse(label: str, body: bytes) -> Any:

@@ -15,7 +15,11 @@ from scheduler_worker.contract.requests import Request
 from scheduler_worker.ledger import instances, requests
 from scheduler_worker.ledger.instances import Release
 from scheduler_worker.ledger.requests import Status
+from scheduler_worker.runtime.ids import new_id
 from scheduler_worker.runtime.logs import log
+
+OPEN = ("accepted", "pending")
+"""The states of a request whose outcome is still to come."""
 
 _LOOK_AGAIN_S = 1.0
 """A notice of an outcome can be missed, so those who wait also look for themselves."""
@@ -24,11 +28,19 @@ _LOOK_AGAIN_S = 1.0
 class Admission:
     def __init__(self, cell: Cell, sender: Sender) -> None:
         self._cell, self._sender = cell, sender
-        self.submit: Coalescer[Request, Status] = Coalescer(self._accept)
+        self._submit: Coalescer[Request, Status] = Coalescer(self._accept)
         self.release: Coalescer[Release, str] = Coalescer(self._release)
         self._look_up: Coalescer[str, Status] = Coalescer(partial(requests.look_up, cell.ledger))
         self._watchers: dict[str, set[asyncio.Event]] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._stopping = False
+
+    def submit(self, request: Request, project: str) -> tuple[str, asyncio.Future[Status]]:
+        """The request's ID, and its status once it is recorded, in this project's turn."""
+        request_id = request.request_id or f"req-{new_id()}"
+        if request.request_id is None:
+            request = request.model_copy(update={"request_id": request_id})
+        return request_id, self._submit(request, project, len(request.instance_ids))
 
     async def status(self, request_id: str, timeout: float) -> Status:
         """Waits up to `timeout` for an outcome."""
@@ -40,7 +52,7 @@ class Admission:
             while True:
                 finished.clear()
                 status = await self._look_up(request_id)
-                if status.event or (left := deadline - loop.time()) <= 0:
+                if status.event or self._stopping or (left := deadline - loop.time()) <= 0:
                     return status
                 with suppress(TimeoutError):
                     async with asyncio.timeout(min(left, _LOOK_AGAIN_S)):
@@ -49,6 +61,26 @@ class Admission:
             watchers.discard(finished)
             if not watchers:
                 del self._watchers[request_id]
+
+    async def follow(
+        self, request_ids: Sequence[str], statuses: Sequence[Status], timeout: float
+    ) -> list[Status]:
+        """Waits up to `timeout` for those that are open. They tend to end in order."""
+        now, latest = asyncio.get_running_loop().time, list(statuses)
+        deadline = now() + timeout
+        while now() < deadline and not self._stopping:
+            if not (left := [n for n, status in enumerate(latest) if status.state in OPEN]):
+                break
+            await self.status(request_ids[left[-1]], deadline - now())
+            looks = (self._look_up(request_ids[n], caller=request_ids[0]) for n in left)
+            for n, status in zip(left, await asyncio.gather(*looks), strict=True):
+                latest[n] = status
+        return latest
+
+    def stop_waiting(self) -> None:
+        """Answer every long poll as it stands, so that its caller can ask another conductor."""
+        self._stopping = True
+        self._wake(list(self._watchers))
 
     def cancel(self, request_id: str) -> Json:
         event, cancelled = requests.cancel(self._cell.ledger, request_id)

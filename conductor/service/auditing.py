@@ -23,7 +23,6 @@ def run_audit(
     drift = sum(finding.kind in audit.DRIFT for finding in findings)
     approved = [each for each in findings if (each.kind, each.subject) in repair]
     repaired = audit.repair(cell.ledger, snapshot, approved)
-    presence.record_finding(cell.ledger, DRIFT, drift - repaired)
     if drift:
         log.warning("the audit found drift", findings=drift, repaired=repaired)
     return {
@@ -33,3 +32,8 @@ def run_audit(
         "repaired": repaired,
         "findings": [finding.to_json() for finding in findings],
     }
+
+
+def record(cell: Cell, report: Json) -> None:
+    """Have every conductor's metrics show what an audit left."""
+    presence.record_finding(cell.ledger, DRIFT, report["drift"] - report["repaired"])

@@ -12,16 +12,16 @@ from scheduler_worker.ledger.mirror import Mirror
 from scheduler_worker.runtime.metrics import OutcomeMetrics
 from scheduler_worker.runtime.settings import Settings
 
-_LOCK_TIMEOUT = 3
-"""In multiples of `timeout_s`: callers queue for the mirror, but none hangs."""
+_LONGEST_WAIT = 3
+"""In multiples of `timeout_s`: callers queue for a mirror, but none hangs."""
 
 
-class Cell:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-        self.ledger = Ledger(settings)
-        self.metrics = OutcomeMetrics()
-        self._mirror, self._lock = Mirror(self.ledger), Lock()
+class View:
+    """A mirror of the fleet, for one thread at a time. It is loaded when first used."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self.longest_wait_s = _LONGEST_WAIT * ledger.settings.timeout_s
+        self._mirror, self._lock = Mirror(ledger), Lock()
 
     @contextmanager
     def world(
@@ -32,7 +32,7 @@ class Cell:
         What is tried on it is taken back at the end.
         """
         groups = {group_key(spec.project, group.name) for spec in specs for group in spec.groups}
-        if not self._lock.acquire(timeout=_LOCK_TIMEOUT * self.settings.timeout_s):
+        if not self._lock.acquire(timeout=self.longest_wait_s):
             raise LedgerUnavailableError("The conductor's view of the fleet is busy")
         try:
             world = self._mirror.look(instances, groups)
@@ -40,3 +40,12 @@ class Cell:
                 yield world
         finally:
             self._lock.release()
+
+
+class Cell:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.ledger = Ledger(settings)
+        self.metrics = OutcomeMetrics()
+        self.world = View(self.ledger).world
+        """For brief work only, since /metrics needs it. What plans has a view of its own."""

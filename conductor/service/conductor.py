@@ -28,6 +28,7 @@ class Conductor:
         self._sender = Sender(settings)
         self.admission = Admission(self.cell, self._sender)
         self._upkeep = Upkeep(self.cell)
+        self._waiting_line = WaitingLine(self.cell, self._sender)
         self.cell.metrics.registry.register(CellGauges(self.cell, self._sender))
         self._subscribers = SubscriberGauges(settings)
         self.cell.metrics.registry.register(self._subscribers)
@@ -54,10 +55,12 @@ class Conductor:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        upkeep, settings = self._upkeep, self.cell.settings
+        upkeep, line, settings = self._upkeep, self._waiting_line, self.cell.settings
         sending = self._start(self._sender.turn, 0)
         self._start(partial(self.admission.listen, self._stopping), 0)
-        self._start(WaitingLine(self.cell, self._sender).turn, 0.1)
+        self._start(line.wake_overdue, 0.1)
+        self._start(line.try_heads, 0.02)
+        self._start(line.try_whole, 0.1)
         self._start(upkeep.expire_holds, 0.1)
         self._start(upkeep.publish_events, 0.2)
         self._start(upkeep.resend_requests, min(1, settings.resend_after_s))

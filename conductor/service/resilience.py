@@ -10,7 +10,6 @@ from scheduler_worker.contract.fields import Json
 from scheduler_worker.engine.analysis.evacuation import evacuate
 from scheduler_worker.engine.state.allocation import is_unexplained
 from scheduler_worker.engine.state.world import World
-from scheduler_worker.ledger import presence
 from scheduler_worker.ledger.maintenance.snapshot import take_snapshot
 from scheduler_worker.ledger.policy import policy_of
 
@@ -33,8 +32,6 @@ def resilience(cell: Cell, scope: str, pause: Callable[[float], object] | None =
             at_risk.append({"domain": domain, "instances": len(residents), **stuck})
         if pause and residents:
             pause(time.monotonic() - started)
-    if scope == "host":
-        presence.record_finding(cell.ledger, UNABSORBABLE, len(at_risk))
     unexplained = any(map(is_unexplained, world.instances.values()))
     return {
         "scope": scope,

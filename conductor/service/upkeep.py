@@ -2,9 +2,9 @@
 
 import time
 
-from conductor.service.auditing import run_audit
+from conductor.service import auditing
 from conductor.service.cell import Cell
-from conductor.service.resilience import resilience
+from conductor.service.resilience import UNABSORBABLE, resilience
 from scheduler_worker.bus import open_bus
 from scheduler_worker.ledger import history, instances, presence, requests
 from scheduler_worker.runtime.logs import log
@@ -65,5 +65,6 @@ class Upkeep:
     def audit(self) -> None:
         """Keeps the drift and headroom metrics fresh. One conductor takes each turn."""
         if presence.take_turn(self._ledger, "audit", self._cell.settings.audit_every_s):
-            run_audit(self._cell)
-            resilience(self._cell, "host", pause=lambda worked: time.sleep(_REST * worked))
+            auditing.record(self._cell, auditing.run_audit(self._cell))
+            found = resilience(self._cell, "host", pause=lambda worked: time.sleep(_REST * worked))
+            presence.record_finding(self._ledger, UNABSORBABLE, len(found["at_risk"]))

@@ -1,96 +1,101 @@
 """Wakes waiting requests: at their deadline, and when there is room for them.
 
-The line is tried against the conductor's own mirror, by priority and then age, each counting those
-before it. So only requests that would fit go back on the queue, and a long line costs the workers
-nothing.
+The line is tried on the conductor's own mirrors, by priority and then age. So only requests that
+would fit go back on the queue, and a long line costs the workers nothing.
+
+Each public method has a thread. `try_heads` gives each project a short share of time, which is
+enough for most lines. `try_whole` is for what that leaves out, so a long or costly line delays
+only itself.
 """
 
+import math
 import time
-from collections.abc import Hashable
 
-from conductor.service.cell import Cell
+from conductor.service.cell import Cell, View
 from conductor.service.sender import Sender
-from scheduler_worker.contract.errors import InvalidRequestError
-from scheduler_worker.contract.requests import Request
-from scheduler_worker.engine.placement.attempt import Attempt
-from scheduler_worker.engine.placement.demands import demands
-from scheduler_worker.engine.state.world import World
-from scheduler_worker.ledger import requests
+from conductor.service.waiters import MOST_WOKEN, Waiter, try_line
+from scheduler_worker.ledger import requests, waiting
 from scheduler_worker.runtime.logs import log
 
-_MOST_WOKEN = 1000
+_SHARE_S = 0.05
 _REST = 9
-"""After a look at the line, rest this many times as long as it took."""
+"""After a look at the line, rest this many times as long as it worked."""
+_LONGEST_REST_OF_HEADS_S = 0.25
+_IDS_LOGGED = 10
 
 
 class WaitingLine:
     def __init__(self, cell: Cell, sender: Sender) -> None:
-        self._cell, self._sender = cell, sender
-        self._parsed: dict[str, tuple[Request, Hashable]] = {}
-        self._looked_at: int | None = None
-        self._rest_until = 0.0
+        self._ledger, self._sender = cell.ledger, sender
+        self._heads_view, self._whole_view = View(cell.ledger), View(cell.ledger)
+        self._waiters: dict[str, Waiter] = {}
+        self._last_change: tuple[int, int] | None = None
+        self._heads_tried_at: tuple[int, int] | None = None
+        self._whole_is_due = False
+        self._reported_at: int | None = None
+        self._disputes = cell.metrics.counter(
+            "waiting_disagreements", "Times that a worker refused waiting requests which fit here"
+        )
 
-    def turn(self) -> None:
-        last_change = self._wake([])
-        if last_change == self._looked_at or time.monotonic() < self._rest_until:
+    def wake_overdue(self) -> None:
+        # A line that grows is looked at too, so that it has been read by the time room is made.
+        self._last_change = self._wake([])[1], waiting.length(self._ledger)
+
+    def try_heads(self) -> None:
+        if (last_change := self._last_change) == self._heads_tried_at:
             return
-        line = self._read_line()
-        started = time.monotonic()
-        if line and (placeable := self._placeable(line)):
-            self._wake(placeable)
-        self._looked_at = last_change
-        self._rest_until = time.monotonic() + _REST * (time.monotonic() - started)
+        started = time.thread_time()
+        self._read_line()
+        if self._try(self._heads_view, _SHARE_S):
+            self._whole_is_due = True
+        self._heads_tried_at = last_change
+        time.sleep(min(_REST * (time.thread_time() - started), _LONGEST_REST_OF_HEADS_S))
 
-    def _wake(self, request_ids: list[str]) -> int:
-        dispatch, last_change = requests.offer(self._cell.ledger, request_ids, _MOST_WOKEN)
+    def try_whole(self) -> None:
+        if not self._whole_is_due:
+            return
+        self._whole_is_due = False
+        try:
+            with self._whole_view.world():
+                started = time.thread_time()  # loading the fleet earns no rest
+            self._try(self._whole_view, math.inf)
+        except Exception:
+            self._whole_is_due = True
+            raise
+        time.sleep(_REST * (time.thread_time() - started))
+
+    def _read_line(self) -> None:
+        ids, known = requests.waiting_line(self._ledger), self._waiters
+        new = waiting.records(self._ledger, [each for each in ids if each not in known])
+        known = known | {each: Waiter(each, r["project"], r["body"]) for each, r in new}
+        self._waiters = {each: known[each] for each in ids if each in known}
+
+    def _try(self, view: View, share_s: float) -> int:
+        """Wake those that fit. Returns how many were left out."""
+        if not (waiters := self._waiters):
+            return 0
+        room = waiting.room_mark(self._ledger)
+        # To wake one again before any room is made would only go round in a circle.
+        woken = [each for each, waiter in waiters.items() if waiter.woken_at == room]
+        back = {
+            waiters[each] for each, r in waiting.records(self._ledger, woken) if r.get("parked")
+        }
+        found = try_line(view, list(waiters.values()), back, share_s)
+        if found.placeable:
+            bodies = set(self._wake([waiter.request_id for waiter in found.placeable])[0])
+            for waiter in found.placeable:
+                if waiter.body in bodies:
+                    waiter.woken_at = room
+        if found.disputed and self._reported_at != room == waiting.room_mark(self._ledger):
+            self._reported_at = room
+            self._disputes.inc()
+            log.error(
+                "a worker refused waiting requests that fit here; compare their settings",
+                request_ids=[waiter.request_id for waiter in found.disputed[:_IDS_LOGGED]],
+            )
+        return found.left_out
+
+    def _wake(self, request_ids: list[str]) -> tuple[list[str], int]:
+        dispatch, last_change = requests.offer(self._ledger, request_ids, MOST_WOKEN)
         self._sender.send(dispatch)
-        return last_change
-
-    def _read_line(self) -> list[tuple[Request, Hashable]]:
-        ids = requests.waiting_line(self._cell.ledger)
-        new = [each for each in ids if each not in self._parsed]
-        for start in range(0, len(new), _MOST_WOKEN):
-            found = requests.bodies(self._cell.ledger, new[start : start + _MOST_WOKEN])
-            for request_id, body in found.items():
-                request = Request.model_validate_json(body)
-                self._parsed[request_id] = request, _kind(request)
-        self._parsed = {each: self._parsed[each] for each in ids if each in self._parsed}
-        return list(self._parsed.values())
-
-    def _placeable(self, line: list[tuple[Request, Hashable]]) -> list[str]:
-        existing = [name for r, _ in line if r.action != "place" for name in r.instance_ids]
-        placeable: list[str] = []
-        refused: set[Hashable] = set()
-        with self._cell.world(
-            existing, [request for request, _ in line if request.groups]
-        ) as world:
-            for request, kind in line:
-                if kind in refused:
-                    continue
-                if _would_end(request, world):
-                    placeable.append(str(request.request_id))
-                    if len(placeable) == _MOST_WOKEN:
-                        break
-                else:
-                    refused.add(kind)
-        return placeable
-
-
-def _kind(request: Request) -> Hashable:
-    """Equal for requests that stand or fall together."""
-    if request.action != "place":
-        return request.request_id
-    own = {"request_id", "instance_ids", "priority", "wait_s"}
-    return request.model_dump_json(exclude=own, exclude_defaults=True), len(request.instance_ids)
-
-
-def _would_end(request: Request, world: World) -> bool:
-    """Whether a worker would now give the request an outcome. If it fits, it takes its room."""
-    try:
-        wanted = demands(request, world, {})
-        return len(Attempt(request, world).run(wanted).choices) == len(wanted)
-    except InvalidRequestError:
-        return True
-    except Exception:
-        log.exception("the engine failed", request_id=request.request_id)
-        return True
+        return dispatch.bodies, last_change

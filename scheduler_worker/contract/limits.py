@@ -18,6 +18,7 @@ MAX_GROUPS = 16
 MAX_TESTS = 256
 # Of compiling the patterns in one list of rules; patterns.py says how that is counted.
 MAX_PATTERN_COST = 100_000
+MAX_PATTERN_COST_PER_BODY = 300_000
 MAX_NESTING = 16
 MAX_LIST = 1024
 MAX_TEXT = 4096

@@ -125,8 +125,8 @@ class ThreadCell(BaseCell):
         self.wait_ready()
         return self
 
-    def add_worker(self):
-        self.workers.append(Worker(self.settings))
+    def add_worker(self, **settings):
+        self.workers.append(Worker(self.settings.model_copy(update=settings)))
         self._threads.append(Thread(target=self.workers[-1].run, daemon=True))
         self._threads[-1].start()
         return self.workers[-1]

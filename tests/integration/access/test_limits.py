@@ -59,6 +59,7 @@ TESTED_BELOW = {
     "MAX_BYTES_TIMES_INSTANCES",
     "MAX_IMPORT_BYTES",
     "MAX_PATTERN_COST",
+    "MAX_PATTERN_COST_PER_BODY",
     "MAX_REQUESTS_PER_BODY",
     "MAX_REPORTED_INSTANCES",
 }
@@ -118,6 +119,12 @@ def test_patterns_that_are_costly_to_compile(roomy):
             f"constraints: its patterns would cost more than {limits.MAX_PATTERN_COST}" in message
         )
         assert r"is the regex \pL{5}" in message
+
+
+def test_patterns_in_one_batch(roomy):
+    batch = {"requests": [vm(**rule("regex", rf"\pL{{30}}{n}")) for n in range(1000)]}
+    refusal = detail(roomy.http.post("/v1/placement-batches", json=batch), 422)
+    assert f"would cost more than {limits.MAX_PATTERN_COST_PER_BODY} to compile" in refusal
 
 
 def test_reported_instances(roomy):
