@@ -27,6 +27,7 @@ def instance(instance_id: str, allocation: Allocation) -> Json:
         "preferences": rules.get("preferences", []),
         "groups": allocation.get("groups", []),
         "strategy": rules.get("strategy"),
+        "keep": rules.get("keep", []),
         "expires": timestamp(expires) if expires and not target else None,
         "moving_to": target and _site(target),
         "tried": allocation.get("tried", []),

@@ -49,6 +49,10 @@ class Selection(Reply):
     instance_id: str
     host: str
     pools: dict[str, str]
+    from_host: str | None = None
+    """For a VM that exists."""
+    copies: dict[str, int | float] = Field(default_factory=dict)
+    """For a move or a resize, the resources whose data does not stay where it is."""
 
 
 class Selected(Event):

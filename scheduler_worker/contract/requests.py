@@ -59,6 +59,10 @@ def _in_name_order(resources: Json) -> Json:
     return dict(sorted(resources.items()))
 
 
+Keep = Annotated[list[AttributeName], Field(max_length=16)]
+"""Host attributes that a move or a resize may not change; `pools` means the VM's shared pools."""
+
+
 class Spec(Record):
     """What one VM needs and prefers: the part of a request that an instance keeps."""
 
@@ -71,6 +75,7 @@ class Spec(Record):
     )
     strategy: Strategy | None = None
     """Unless given, the cell's default."""
+    keep: Keep = Field(default_factory=list)
 
 
 class Request(Spec):

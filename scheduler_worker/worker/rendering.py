@@ -1,14 +1,16 @@
 """The engine's results as the contract's JSON. Nothing before this knows the wire's form."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from scheduler_worker.contract.events import FAILED, SELECTED, failure
-from scheduler_worker.contract.fields import Json, Record
+from scheduler_worker.contract.fields import Json, Record, from_milli
 from scheduler_worker.engine.explain.outcome import FunnelStep, NearMiss, Refusal, Remedy
 from scheduler_worker.engine.placement.choice import Choice
 from scheduler_worker.engine.placement.planner import Decision
 from scheduler_worker.engine.rules.rule import RuleId
+from scheduler_worker.engine.state.allocation import Allocation
+from scheduler_worker.engine.state.storage import copies
 from scheduler_worker.runtime.ids import event_head
 
 
@@ -29,7 +31,7 @@ def render_outcome(decision: Decision) -> Json:
     """The fields that are particular to a selection, or to a failure."""
     if decision.refusal:
         return render_refusal(decision.refusal)
-    return {"selections": [_selection(choice) for choice in decision.choices]}
+    return {"selections": list(map(_selection, decision.choices, decision.allocations))}
 
 
 def render_refusal(refusal: Refusal) -> Json:
@@ -57,8 +59,22 @@ def render_choice(choice: Choice) -> Json:
     }
 
 
-def _selection(choice: Choice) -> Json:
-    return {"instance_id": choice.instance_id, "host": choice.site["host"], "pools": choice.pools}
+def render_amounts(milli: Mapping[str, int]) -> Json:
+    return {resource: from_milli(amount) for resource, amount in milli.items()}
+
+
+def _selection(choice: Choice, allocation: Allocation) -> Json:
+    found: Json = {
+        "instance_id": choice.instance_id,
+        "host": choice.site["host"],
+        "pools": choice.pools,
+    }
+    if "target" in allocation:
+        found["from_host"] = allocation["site"]["host"]
+        found["copies"] = render_amounts(copies(allocation["site"], choice.site))
+    elif "tried" in allocation:
+        found["from_host"] = allocation["tried"][-1]
+    return found
 
 
 def _rejected(funnel: Sequence[FunnelStep]) -> list[Json]:

@@ -3,6 +3,9 @@
 from dataclasses import replace
 
 from tests.property import reference
+from tests.property.operators import meets, texts
+
+RESERVED = "reserved for other projects"
 
 
 def find(state, request):
@@ -25,10 +28,14 @@ def objections(state, request, host):
     vm, (others, fresh) = find(state, request), as_new(state, request)
     if request["action"] == "move" and host["name"] == vm["host"]:
         yield "never_fits", "current host"
+    if may_stay(state, request, host):
+        return
     # What it holds it may keep, even where the owner is overfull.
     for resource, held in vm["resources"].items():
         if reference.exact(fresh["resources"][resource]) <= reference.exact(held):
             others = without_use(others, vm["pools"].get(resource, vm["host"]), resource)
+            if pool := vm["pools"].get(resource):
+                others = without_minimum(others, pool, resource)
     home = state.hosts[vm["host"]]
     groups = [
         group
@@ -36,7 +43,61 @@ def objections(state, request, host):
         if reference.domain(host, group) is None
         or reference.domain(host, group) != reference.domain(home, group)
     ]
-    yield from reference.objections(others, fresh | {"groups": groups}, host)
+    if "pools" in request["keep"]:
+        others = without_other_pools(others, vm)
+    found = list(reference.objections(others, fresh | {"groups": groups}, host))
+    # What is to be kept is checked straight after the constraints.
+    early = [each for each in found if each[1] in (RESERVED, *request["constraints"])]
+    yield from early
+    for name in request["keep"]:
+        if not keeps(state, vm, fresh, name, host):
+            yield "never_fits", f"keep {name}"
+    yield from found[len(early) :]
+
+
+def may_stay(state, request, host):
+    vm = find(state, request)
+    return (
+        request["action"] == "resize"
+        and host["name"] == vm["host"]
+        and all(new <= vm["resources"].get(r, 0) for r, new in request["resources"].items())
+        and all(meets(rule, reference.attributes(host)) for rule in request["constraints"])
+    )
+
+
+def keeps(state, vm, fresh, name, host):
+    if name == "pools":
+        return all(
+            resource not in host["inventory"] and pool in host.get("pools", ())
+            for resource, pool in vm["pools"].items()
+            if fresh["resources"][resource]
+        )
+    here, there = (reference.attributes(each) for each in (state.hosts[vm["host"]], host))
+    return set(texts(here.get(name, []))) == set(texts(there.get(name, [])))
+
+
+def without_other_pools(state, vm):
+    """The state in which no other pool has what the VM draws from its own."""
+
+    def emptied(pool):
+        stocks = pool["inventory"].items()
+        kept = {r: each for r, each in stocks if vm["pools"].get(r) in (None, pool["name"])}
+        return pool | {"inventory": kept}
+
+    return replace(state, pools={name: emptied(pool) for name, pool in state.pools.items()})
+
+
+def copies(vm, request, selection):
+    """The data that does not stay where it is."""
+    sizes = vm["resources"] | request.get("resources", {})
+    return {
+        resource: min(amount, sizes[resource])
+        for resource, amount in vm["resources"].items()
+        if min(amount, sizes[resource])
+        and (resource == "disk_gb" or resource in vm["pools"] | selection["pools"])
+        and vm["pools"].get(resource, vm["host"])
+        != selection["pools"].get(resource, selection["host"])
+    }
 
 
 def without_use(state, owner, resource):
@@ -48,6 +109,11 @@ def without_use(state, owner, resource):
         return vm | {"resources": {r: n for r, n in vm["resources"].items() if r != resource}}
 
     return replace(state, vms=tuple(map(relieved, state.vms)))
+
+
+def without_minimum(state, pool, resource):
+    free = {r: n for r, n in state.really_free.get(pool, {}).items() if r != resource}
+    return replace(state, really_free=state.really_free | {pool: free})
 
 
 def verdicts(state, request):

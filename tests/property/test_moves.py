@@ -25,6 +25,7 @@ def case(rng):
         "action": rng.choice(["move", "resize"]),
         "constraints": [generators.constraint(rng) for _ in range(rng.choice([0, 0, 1]))],
         "strategy": rng.choice(["spread", "pack"]),
+        "keep": rng.sample(["pools", "rack", "zone", "host"], rng.choice([0, 0, 1, 2])),
     }
     if request["action"] == "resize":
         request["resources"] = generators.resources(rng) | {"vcpu": rng.choice([0.1, 0.5, 1, 3])}
@@ -43,4 +44,11 @@ def test_a_move_or_resize_gets_the_same_verdicts_and_reason(rng):
     assert outcome.get("reason") == reference_moves.reason(state, request)
     for selection in outcome.get("selections", ()):
         assert rules[selection["host"]] is None
+        vm = reference_moves.find(state, request)
+        assert selection["from_host"] == vm["host"]
+        assert selection["copies"] == reference_moves.copies(vm, request, selection)
+        if "pools" in request["keep"]:
+            assert not selection["copies"].keys() & vm["pools"].keys()
+        if rules[vm["host"]] is None and not (state.penalised or vm["groups"]):
+            assert selection["host"] == vm["host"]
     assert all(0 <= score <= 1 for each in hosts.values() for score in each["scores"].values())

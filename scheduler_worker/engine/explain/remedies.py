@@ -15,6 +15,7 @@ from scheduler_worker.engine.rules.filters import constraints, groups, readiness
 from scheduler_worker.engine.rules.groups import rule_text
 from scheduler_worker.engine.rules.quota import Excess
 from scheduler_worker.engine.rules.rule import RuleId
+from scheduler_worker.engine.rules.supply import spare
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.world import World
 
@@ -53,7 +54,7 @@ def _smaller(
 ) -> Iterator[Idea]:
     for resource, needed in stuck.resources.items():
         suitable = verdicts.passing_all_but(RuleId(resources.FILTER.id, resource))
-        most = int((fleet.spare(resource) * suitable).max(initial=0))
+        most = int((spare(stuck, resource, fleet) * suitable).max(initial=0))
         if 0 < most < needed:
             smaller = [replace(d, resources={**d.resources, resource: most}) for d in demands]
             amount = from_milli(most)

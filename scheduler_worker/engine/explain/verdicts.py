@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 
 from scheduler_worker.engine.explain.outcome import FunnelStep, NearMiss
 from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.filters import excluded
 from scheduler_worker.engine.rules.registry import all_checks
 from scheduler_worker.engine.rules.rule import Check, RuleId, Stage
+from scheduler_worker.engine.rules.supply import spare
 from scheduler_worker.engine.state.arrays import Mask
 from scheduler_worker.engine.state.world import World
 
@@ -87,8 +89,10 @@ class Verdicts:
         resources = self._demand.resources
         lack = np.zeros(len(self.fits))
         for resource, amount in resources.items():
-            lack += np.maximum(amount - self._fleet.spare(resource), 0) / amount
+            lack += np.maximum(amount - spare(self._demand, resource, self._fleet), 0) / amount
         for step in self._steps:
             if step.stage == Stage.RULES:
-                lack += (len(resources) + 1) * ~step.check.passes
+                # A host that the VM is leaving is no near miss, whatever the others break.
+                rules = len(self._steps) if step.rule.filter == excluded.FILTER.id else 1
+                lack += rules * (len(resources) + 1) * ~step.check.passes
         return lack

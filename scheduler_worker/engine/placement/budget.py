@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping, Sequence, Set
 
 from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.engine.placement import costs
-from scheduler_worker.engine.rules.demand import Condition, Demand
+from scheduler_worker.engine.rules.demand import POOLS, Condition, Demand
 from scheduler_worker.engine.state.fleet import Fleet
 
 LEAST = 400_000
@@ -45,6 +45,7 @@ class Budget:
         fleet, first = self._fleet, demands[0]
         conditions = dict.fromkeys(c for d in demands for c in (*d.constraints, *d.preferences))
         scopes = frozenset([member["scope"] for demand in demands for member in demand.groups])
+        scopes |= {name for demand in demands for name in demand.keep if name != POOLS}
         resources = frozenset([resource for demand in demands for resource in demand.resources])
         rules = fleet.cached(
             ("cost", *conditions, scopes, resources),

@@ -8,11 +8,11 @@ from scheduler_worker.engine.placement.ranking import best_rows
 from scheduler_worker.engine.rules.conditions import values_seen
 from scheduler_worker.engine.rules.demand import Condition, Demand
 from scheduler_worker.engine.rules.registry import fitting, weigh
+from scheduler_worker.engine.rules.supply import pool_spare
 from scheduler_worker.engine.state.allocation import (
     Charges,
     Site,
     charges_for,
-    pools_of,
 )
 from scheduler_worker.engine.state.arrays import Mask, Scores
 from scheduler_worker.engine.state.fleet import Fleet
@@ -64,6 +64,11 @@ def discount_source(demand: Demand, world: World) -> None:
 
 def site_on(host: str, demand: Demand, fleet: Fleet, pools: dict[str, str]) -> Site:
     site = Site(host=host, charges=charges_for(demand.project, host, demand.resources, pools))
+    if host == demand.may_stay_on and demand.source:
+        # It keeps its places even if the host's attributes have changed since it came.
+        if "domains" in demand.source:
+            site["domains"] = demand.source["domains"]
+        return site
     row = fleet.hosts.rows[host]
     for member in demand.groups:
         if (domain := fleet.scope(member["scope"]).domain(row)) is not None:
@@ -73,16 +78,20 @@ def site_on(host: str, demand: Demand, fleet: Fleet, pools: dict[str, str]) -> S
 
 def pools_for(host: str, demand: Demand, fleet: Fleet) -> dict[str, str]:
     """For each resource that a host lacks, the first of its pools with room, or else with any."""
+    current = demand.source_pools
+    if host == demand.may_stay_on:
+        return {
+            resource: pool for resource, pool in current.items() if resource in demand.resources
+        }
     listed = fleet.properties[host].pools
     if not listed:
         return {}
     rows = fleet.pools.rows
-    current = pools_of(demand.source) if demand.source else {}
     chosen = {}
     for resource, amount in demand.resources.items():
         if resource not in fleet.pools.resources or fleet.hosts.lists(host, resource):
             continue
-        spare = fleet.pool_spare(resource)
+        spare = pool_spare(demand, resource, fleet)
         ranked = [
             # A move leaves the data in the pool that it is in, if it can.
             (spare[rows[pool]] < amount, pool != current.get(resource), position, pool)

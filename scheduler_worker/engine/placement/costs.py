@@ -55,6 +55,7 @@ def of_choice(demand: Demand, fleet: Fleet) -> int:
         + (hosts // 200 if demand.groups or demand.preferences else 0)
         + len(demand.preferences)
         + len(demand.excluded) // 4
+        + len(demand.keep) * (10 + hosts // 500)
         + sum(_of_showing(each, fleet) for each in demand.constraints)
     )
 
@@ -62,6 +63,7 @@ def of_choice(demand: Demand, fleet: Fleet) -> int:
 def of_verdicts(demand: Demand, fleet: Fleet) -> int:
     """Of finding, for every host, the rule that stops it."""
     checks = 6 + 6 * len(demand.resources) + len(demand.constraints) + 3 * len(demand.groups)
+    checks += len(demand.keep)
     return checks * (8 + len(fleet.hosts) // 2000)
 
 

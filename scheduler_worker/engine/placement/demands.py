@@ -1,6 +1,7 @@
 """From a request to a demand for each instance, with its action and stored record applied."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from scheduler_worker.contract.constraints import Constraint
@@ -9,6 +10,7 @@ from scheduler_worker.contract.fields import USUAL_RESOURCES, to_milli
 from scheduler_worker.contract.requests import Request, Spec, Strategy
 from scheduler_worker.engine.placement import costs
 from scheduler_worker.engine.placement.budget import Budget
+from scheduler_worker.engine.rules.conditions import meeting
 from scheduler_worker.engine.rules.demand import Condition, Demand
 from scheduler_worker.engine.rules.groups import POLICIES
 from scheduler_worker.engine.state.allocation import (
@@ -30,6 +32,7 @@ class StoredRules(NamedTuple):
     constraints: tuple[Condition, ...] = ()
     preferences: tuple[Condition, ...] = ()
     strategy: Strategy | None = None
+    keep: Sequence[str] = ()
 
 
 def demands(
@@ -42,6 +45,9 @@ def demands(
         _check_stored_size(request, world)
         found = _for_existing(request, world, excluded or {})
     Budget(world.fleet).require_for(found)
+    if request.action == "resize":
+        own = _conditions(request.constraints)
+        found = [_free_to_shrink(each, own, world.fleet) for each in found]
     return found
 
 
@@ -56,7 +62,7 @@ def in_milli(resources: Mapping[str, float], base: dict[str, int] | None = None)
 
 def stored_rules(spec: Spec) -> str | None:
     """The part of a request that later moves of the instance must honour, as JSON."""
-    if not (spec.constraints or spec.preferences or spec.strategy):
+    if not (spec.constraints or spec.preferences or spec.strategy or spec.keep):
         return None
     return spec.model_dump_json(include=set(StoredRules._fields), exclude_defaults=True)
 
@@ -123,6 +129,7 @@ def _for_existing(request: Request, world: World, excluded: Mapping[str, str]) -
                 held=request.hold_s is not None,
                 excluded={**excluded, **left_behind},
                 source=None if is_retry else site,
+                keep={each: f"keep {each}" for each in (*stored.keep, *request.keep)},
                 moving_together=moving_together,
             )
         )
@@ -139,6 +146,16 @@ def _check_stored_size(request: Request, world: World) -> None:
     Budget(world.fleet).require({"reading the rules stored with its instances": cost})
 
 
+def _free_to_shrink(demand: Demand, own: Sequence[Condition], fleet: Fleet) -> Demand:
+    """If nothing grows it may stay where it is, unless the request's own constraints say not."""
+    host = demand.source["host"] if demand.source else ""
+    row, held = fleet.hosts.rows.get(host), demand.source_resources
+    if row is None or host in demand.excluded or not all(meeting(c, fleet)[row] for c in own):
+        return demand
+    grows = any(amount > held.get(name, 0) for name, amount in demand.resources.items())
+    return demand if grows else replace(demand, may_stay_on=host)
+
+
 def _conditions(constraints: Iterable[Constraint]) -> tuple[Condition, ...]:
     return tuple(map(Condition, constraints))
 
@@ -147,7 +164,7 @@ def _read_rules(allocation: Allocation, fleet: Fleet) -> StoredRules:
     def read() -> StoredRules:
         spec = Spec.model_validate_json(allocation["rules"])
         constraints, preferences = _conditions(spec.constraints), _conditions(spec.preferences)
-        return StoredRules(constraints, preferences, spec.strategy)
+        return StoredRules(constraints, preferences, spec.strategy, spec.keep)
 
     if "rules" not in allocation:
         return StoredRules()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from scheduler_worker.engine.rules.weighers import locality
 from scheduler_worker.engine.state.arrays import Mask, Scores
 from scheduler_worker.engine.state.world import World
 
@@ -15,7 +16,7 @@ _LOWEST_SCORE = -1e29
 def best_rows(fits: Mask, scores: dict[str, Scores], world: World, count: int) -> list[int]:
     """Up to `count` of the fitting hosts, the one to choose first."""
     weights = world.policy.weights
-    tiers = list(scores.values()) if weights is None else [_weighted(scores, world)]
+    tiers = list(scores.values()) if weights is None else _weighted(scores, world)
     rows = _best(fits, tiers, count)
     if world.own_share is None or not rows:
         return rows
@@ -27,13 +28,16 @@ def best_rows(fits: Mask, scores: dict[str, Scores], world: World, count: int) -
     return list(dict.fromkeys(_best(equals, [scores["strategy"]], 1) + rows))[:count]
 
 
-def _weighted(scores: dict[str, Scores], world: World) -> Scores:
-    weights = {name: (world.policy.weights or {}).get(name, 1.0) for name in scores}
+def _weighted(scores: dict[str, Scores], world: World) -> list[Scores]:
+    """Locality goes ahead of the sum, unless the policy gives it a weight."""
+    given = world.policy.weights or {}
+    ahead = {locality.WEIGHER.id} & scores.keys() - given.keys()
+    weights = {name: given.get(name, 1.0) for name in scores if name not in ahead}
     whole = sum(weights.values()) or 1.0
     total = np.zeros(len(world.fleet.hosts), np.float32)
-    for name, each in scores.items():
-        total += np.float32(weights[name] / whole) * each
-    return total
+    for name, weight in weights.items():
+        total += np.float32(weight / whole) * scores[name]
+    return [*(scores[name] for name in ahead), total]
 
 
 def _best(running: Mask, tiers: Sequence[Scores], count: int) -> list[int]:

@@ -7,7 +7,10 @@ from typing import Any
 
 from scheduler_worker.contract.constraints import Constraint, Preference
 from scheduler_worker.contract.requests import Strategy
-from scheduler_worker.engine.state.allocation import Membership, Site
+from scheduler_worker.engine.state.allocation import Membership, Site, pools_of, resources_of
+
+POOLS = "pools"
+"""Among the host attributes that a move is to keep, this stands for the VM's shared pools."""
 
 
 class Condition:
@@ -49,8 +52,20 @@ class Demand:
     """Hosts that it may not have, each with the reason."""
     source: Site | None = None
     """What a moving instance goes on holding."""
+    keep: Mapping[str, str] = field(default_factory=dict)
+    """What its move may not change, each with the text by which a refusal names that rule."""
+    may_stay_on: str | None = None
+    """For a resize in which nothing grows, its own host: that passes every filter."""
     moving_together: Mapping[str, None] = field(default_factory=dict)
     """The instances that move in this request, itself included, in the request's order."""
+
+    @cached_property
+    def source_resources(self) -> dict[str, int]:
+        return resources_of(self.source) if self.source else {}
+
+    @cached_property
+    def source_pools(self) -> dict[str, str]:
+        return pools_of(self.source) if self.source else {}
 
     @cached_property
     def key(self) -> Hashable:

@@ -11,15 +11,17 @@ from scheduler_worker.engine.rules.filters import (
     constraints,
     excluded,
     groups,
+    keep,
     min_free,
     projects,
     readiness,
     resources,
 )
-from scheduler_worker.engine.rules.rule import Check, Filter
+from scheduler_worker.engine.rules.rule import Check, Filter, Stage
 from scheduler_worker.engine.rules.weighers import (
     boot_record,
     growth,
+    locality,
     preferences,
     scarce,
     soft_groups,
@@ -33,6 +35,7 @@ FILTERS = (
     excluded.FILTER,
     projects.FILTER,
     constraints.FILTER,
+    keep.FILTER,
     groups.SCOPE_FILTER,
     resources.SIZE_FILTER,
     readiness.FILTER,
@@ -47,6 +50,7 @@ WEIGHERS = (
     boot_record.WEIGHER,
     soft_groups.WEIGHER,
     preferences.WEIGHER,
+    locality.WEIGHER,
     growth.WEIGHER,
     scarce.WEIGHER,
     strategy.WEIGHER,
@@ -56,6 +60,10 @@ WEIGHERS = (
 def fitting(demand: Demand, world: World) -> Mask:
     """The hosts that pass every filter."""
     fits = np.ones(len(world.fleet.hosts), bool)
+    if demand.may_stay_on:
+        for _, check in all_checks(demand, world):
+            fits &= check.passes
+        return fits
     for each in FILTERS:
         if each.only_explains:
             continue
@@ -71,7 +79,17 @@ def fitting(demand: Demand, world: World) -> Mask:
 
 def all_checks(demand: Demand, world: World) -> Iterator[tuple[Filter, Check]]:
     """Every rule with its own result, in order: the slow way, for explanations."""
-    return ((each, check) for each in FILTERS for check in each.checks(demand, world))
+    home = world.fleet.hosts.rows[demand.may_stay_on] if demand.may_stay_on else None
+    for each in FILTERS:
+        # The other VMs of its request may be taking its group elsewhere.
+        binds = each.stage == Stage.GROUP and len(demand.moving_together) > 1
+        for check in each.checks(demand, world):
+            if home is None or binds or check.passes[home]:
+                yield each, check
+            else:
+                passes = check.passes.copy()
+                passes[home] = True
+                yield each, check._replace(passes=passes)
 
 
 def weigh(demand: Demand, world: World, fits: Mask) -> dict[str, Scores]:

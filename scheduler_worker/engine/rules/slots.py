@@ -9,6 +9,7 @@ from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.filters import builds
 from scheduler_worker.engine.rules.groups import POLICIES, rule_text
 from scheduler_worker.engine.rules.groups.policy import look_up
+from scheduler_worker.engine.rules.supply import pool_spare
 from scheduler_worker.engine.state.arrays import Amounts, Mask, Rows
 from scheduler_worker.engine.state.world import World
 
@@ -32,7 +33,7 @@ def host_limits(demand: Demand, world: World) -> Iterator[tuple[str, Amounts]]:
         column = world.fleet.hosts.column(resource)
         own = (column.free - column.floor) // amount
         if resource in world.fleet.pools.resources:
-            copies, lists, list_of_host = _pool_copies(resource, amount, world)
+            copies, lists, list_of_host = _pool_copies(demand, resource, world)
             pooled = np.append(copies, 0)[lists].sum(axis=1).take(list_of_host)
             own = np.where(column.present, own, pooled)
         yield resource, own
@@ -54,7 +55,7 @@ def host_slots(demand: Demand, world: World, fits: Mask) -> Amounts:
 def shared_limits(demand: Demand, world: World) -> list[SharedLimit]:
     domains = [each for each in _group_limits(demand, world) if np.bincount(each.codes).max() > 1]
     pooled = [name for name in demand.resources if name in world.fleet.pools.resources]
-    return domains + [_pool_limit(name, demand.resources[name], world) for name in pooled]
+    return domains + [_pool_limit(demand, name, world) for name in pooled]
 
 
 def is_exact(limits: list[SharedLimit]) -> bool:
@@ -94,11 +95,11 @@ def _group_limits(demand: Demand, world: World) -> Iterator[SharedLimit]:
             yield SharedLimit(rule_text(member), world.fleet.scope(member["scope"]).codes, left)
 
 
-def _pool_copies(resource: str, amount: int, world: World) -> tuple[Amounts, Rows, Rows]:
+def _pool_copies(demand: Demand, resource: str, world: World) -> tuple[Amounts, Rows, Rows]:
     """How many copies each pool holds, and `Fleet.pool_lists` cut down to the usable pools."""
-    fleet = world.fleet
+    fleet, amount = world.fleet, demand.resources[resource]
     column = fleet.pools.column(resource)
-    roomy = fleet.pool_spare(resource) >= amount
+    roomy = pool_spare(demand, resource, fleet) >= amount
     copies = np.minimum((column.free - column.floor) // amount, PLENTY) * roomy
     lists, list_of_host = fleet.pool_lists()
     usable = np.where(np.append(roomy, False)[lists], lists, -1)
@@ -107,8 +108,8 @@ def _pool_copies(resource: str, amount: int, world: World) -> tuple[Amounts, Row
     return copies, usable, np.where(fleet.hosts.column(resource).present, len(lists), list_of_host)
 
 
-def _pool_limit(resource: str, amount: int, world: World) -> SharedLimit:
-    copies, lists, list_of_host = _pool_copies(resource, amount, world)
+def _pool_limit(demand: Demand, resource: str, world: World) -> SharedLimit:
+    copies, lists, list_of_host = _pool_copies(demand, resource, world)
     # Hosts that list the same usable pools draw on one allowance: the sum of those pools.
     in_use, list_of_host = np.unique(list_of_host, return_inverse=True)
     distinct, codes = np.unique(lists[in_use], axis=0, return_inverse=True)

@@ -8,7 +8,7 @@ import numpy as np
 
 from scheduler_worker.contract.hosts import Host, Pool
 from scheduler_worker.engine.state.allocation import HOST, POOL, Account, Charges
-from scheduler_worker.engine.state.arrays import Amounts, Mask, Rows
+from scheduler_worker.engine.state.arrays import Mask, Rows
 from scheduler_worker.engine.state.attributes import Answers, Attribute, Scope
 from scheduler_worker.engine.state.cache import Cache
 from scheduler_worker.engine.state.matching import Predicate, domain_name
@@ -142,31 +142,6 @@ class Fleet:
             return table, listed.codes
 
         return self.cached("pool lists", build)
-
-    def pool_spare(self, resource: str) -> Amounts:
-        """The most that one instance could take now from each pool."""
-        spare = self.pools.column(resource).spare()
-        for name, low in self.pools.low.items():
-            if resource in low:
-                spare[self.pools.rows[name]] = 0
-        return spare
-
-    def spare(self, resource: str) -> Amounts:
-        """The most that one instance could take now on each host, its pools included."""
-        own = self.hosts.column(resource).spare()
-        return self._or_best_pool(resource, own, self.pool_spare(resource))
-
-    def largest(self, resource: str) -> Amounts:
-        """The most that one instance could take on each host if everything were empty."""
-        own = self.hosts.column(resource).largest
-        return self._or_best_pool(resource, own, self.pools.column(resource).largest)
-
-    def _or_best_pool(self, resource: str, own: Amounts, by_pool: Amounts) -> Amounts:
-        if resource not in self.pools.resources:
-            return own
-        lists, list_of_host = self.pool_lists()
-        pooled = np.append(by_pool, 0)[lists].max(axis=1).take(list_of_host)
-        return np.where(self.hosts.column(resource).present, own, pooled)
 
     def _encoded(self, key: Hashable, value_of: Callable[[str], Any]) -> Attribute:
         return self._attributes.get(key, lambda: Attribute(value_of, self.hosts.names))

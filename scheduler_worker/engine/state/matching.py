@@ -70,6 +70,12 @@ def domain_name(scope: str, value: Any) -> str | None:
     return texts[0] if texts else None
 
 
+def same_as(value: Any) -> Predicate:
+    """Whether another host's value says the same. The order of a list does not matter."""
+    texts = set(_texts(value))
+    return lambda other: set(_texts(other)) == texts
+
+
 def _one_of(items: list[Any]) -> Predicate:
     # Kept apart by type, because to Python True equals 1.
     texts = {_composed(item) for item in items if isinstance(item, str)}

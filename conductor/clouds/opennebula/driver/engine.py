@@ -38,7 +38,7 @@ class Engine:
                 if rule:
                     barred[rule].add(host)
         for resource, amount in total.items():
-            spare = self._world.fleet.spare(resource).tolist()
+            spare = self._world.fleet.hosts.column(resource).spare().tolist()
             hosts = zip(self._ids.values(), spare, strict=True)
             barred[resource] |= {host for host, left in hosts if left < amount}
         for rule, stopped in barred.items():

@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from scheduler_worker.contract.fields import from_milli
+from scheduler_worker.engine.rules import supply
 from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.rule import Check, Detail, Filter, Stage
-from scheduler_worker.engine.state.arrays import Mask
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.world import World
 
@@ -43,8 +41,8 @@ def _size_checks(demand: Demand, world: World) -> Iterator[Check]:
     """The host would hold the VM if it were empty."""
     fleet = world.fleet
     for resource, amount in demand.resources.items():
-        passes = fleet.largest(resource) >= amount
-        yield Check(resource, passes, partial(_detail, fleet, resource, amount), resource)
+        passes = supply.largest(demand, resource, fleet) >= amount
+        yield Check(resource, passes, partial(_detail, demand, resource, fleet), resource)
 
 
 def _checks(demand: Demand, world: World) -> Iterator[Check]:
@@ -53,22 +51,16 @@ def _checks(demand: Demand, world: World) -> Iterator[Check]:
     for resource, amount in demand.resources.items():
         passes = fleet.hosts.column(resource).has_room(amount)
         if resource in fleet.pools.resources:
-            roomy = fleet.pool_spare(resource) >= amount
-            key = ("supplied", resource, roomy.tobytes())
-            passes |= fleet.cached(key, partial(_supplied, fleet, resource, roomy))
-        yield Check(resource, passes, partial(_detail, fleet, resource, amount), resource)
+            roomy = supply.pool_spare(demand, resource, fleet) >= amount
+            passes |= supply.drawing_on(roomy, resource, fleet)
+        yield Check(resource, passes, partial(_detail, demand, resource, fleet), resource)
 
 
-def _supplied(fleet: Fleet, resource: str, roomy: Mask) -> Mask:
-    lists, list_of_host = fleet.pool_lists()
-    pooled: Mask = np.append(roomy, False)[lists].max(axis=1).take(list_of_host)
-    return pooled & ~fleet.hosts.column(resource).present
-
-
-def _detail(fleet: Fleet, resource: str, amount: int, row: int) -> Detail:
-    host = fleet.hosts.names[row]
-    needed, available = from_milli(amount), from_milli(fleet.spare(resource).item(row))
-    if (largest := fleet.largest(resource).item(row)) < amount:
+def _detail(demand: Demand, resource: str, fleet: Fleet, row: int) -> Detail:
+    host, amount = fleet.hosts.names[row], demand.resources[resource]
+    needed = from_milli(amount)
+    available = from_milli(supply.spare(demand, resource, fleet).item(row))
+    if (largest := supply.largest(demand, resource, fleet).item(row)) < amount:
         return TooSmall(needed, available, from_milli(largest))
     pools = () if fleet.hosts.lists(host, resource) else fleet.properties[host].pools
     if low := [pool for pool in pools if resource in fleet.pools.low.get(pool, ())]:
