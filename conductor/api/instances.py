@@ -58,7 +58,7 @@ def routes(conductor: Conductor) -> APIRouter:
         """Take in a VM that already runs, even if it overfills its host."""
         if vm.instance_id not in (None, instance_id):
             raise InvalidRequestError(f"instance_id: the path says {instance_id}")
-        verdict = adopting.adopt(cell, {instance_id: vm}, replace=False)[instance_id]
+        verdict = adopting.adopt(cell, {instance_id: vm}, "merge")[instance_id]
         if verdict == "kept":
             raise ConflictError(
                 f"The ledger has instance {instance_id} otherwise; release it first"

@@ -14,12 +14,12 @@ from conductor.api.gate import IMPORTS, OPERATORS, READERS, By
 from conductor.api.problems import answer
 from conductor.api.reading import StrictRoute
 from conductor.api.shapes import Drain, Repair, returns
-from conductor.files.import_data import ImportData
+from conductor.files.import_data import ImportData, Mode
 from conductor.service import auditing, draining, importing
 from conductor.service.conductor import Conductor
 from conductor.service.lane import Lane
 from scheduler_worker.contract.errors import InvalidRequestError, describe
-from scheduler_worker.contract.fields import Json
+from scheduler_worker.contract.fields import Json, Name
 from scheduler_worker.ledger.maintenance import audit, backup
 from scheduler_worker.runtime.bodies import parse_json
 from scheduler_worker.runtime.logs import log
@@ -61,13 +61,22 @@ def routes(conductor: Conductor) -> APIRouter:
         responses=returns(Json),
         openapi_extra={"requestBody": import_body | {"required": True}},
     )
-    async def import_fleet(request: Request, by: By, dry_run: bool = False) -> Response:
+    async def import_fleet(
+        request: Request,
+        by: By,
+        dry_run: bool = False,
+        mode: Mode = "replace",
+        source: Name | None = None,
+        expect: Name | None = None,
+    ) -> Response:
         """What `conductor import` sends. Its body may change between releases."""
         # Parsed in a thread, since a large body would stall every other caller.
         data = await run_in_threadpool(_parse_import, await request.body())
-        report = await run_in_threadpool(importing.run_import, cell, data, by, dry_run=dry_run)
-        log.info("imported", **{key: value for key, value in report.items() if key != "warnings"})
-        return answer(report)
+        options: Json = {"dry_run": dry_run, "mode": mode, "source": source, "expect": expect}
+        report = await run_in_threadpool(importing.run_import, cell, data, by, **options)
+        counts = {key: report[key] for key in report if key not in ("warnings", "changes")}
+        log.info("imported", by=by, **counts)
+        return await run_in_threadpool(answer, report)
 
     @router.get("/v1/export", dependencies=OPERATORS, responses={200: {"content": {_LINES: {}}}})
     def export() -> Response:

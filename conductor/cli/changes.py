@@ -1,7 +1,6 @@
 """`conductor log`, and how any change is spelt."""
 
 import json
-from collections.abc import Sequence
 from itertools import islice
 from typing import Annotated, Any
 
@@ -9,9 +8,8 @@ import typer
 
 from conductor.cli import options as o
 from conductor.cli.output import records, table
+from conductor.files.report import some
 from scheduler_worker.contract.fields import Json
-
-_MOST_NAMES = 3
 
 
 def log(
@@ -34,11 +32,6 @@ def log(
         what = f"{change['action']} {change['kind']} {some(names)}"
         rows += [(change["time"], change["by"], what, first), *(("", "", "", d) for d in others)]
     return table(["Time", "By", "Change", ""], rows, empty="No such change is recorded")
-
-
-def some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if names[_MOST_NAMES:] else ""
-    return ", ".join(names[:_MOST_NAMES]) + more
 
 
 def spell_field(change: Json) -> str:

@@ -1,26 +1,37 @@
 """`conductor import` and `conductor export`."""
 
 import sys
-from collections import Counter
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from conductor.cli import import_report
 from conductor.cli import options as o
-from conductor.cli.output import UsageError, counted, fail, progress, records, say, warn
+from conductor.cli.output import UsageError, fail, progress, records, say, warn
 from conductor.client import Client
+from scheduler_worker.contract.errors import printable
 from scheduler_worker.contract.fields import Json
 
 _HISTORY_AT_ONCE = 5000
-_NOUNS = {"hosts": "host", "pools": "pool", "quotas": "quota", "instances": "VM"}
-_VERDICTS = {"created": "new", "changed": "changed", "unchanged": "unchanged", "kept": "kept"}
 
 
 def import_(
     files: Annotated[list[Path] | None, typer.Argument(metavar="FILE")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check, and change nothing.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the difference, and change nothing.")
+    ] = False,
+    merge: Annotated[bool, typer.Option("--merge", help="Only add; alter no value.")] = False,
+    sync: Annotated[
+        bool, typer.Option("--sync", help="Also remove what the same source no longer has.")
+    ] = False,
+    source: Annotated[
+        str | None,
+        typer.Option(callback=o.check_names, help="A name for the source, if you have several."),
+    ] = None,
+    yes: o.Yes = False,
     linked_clone_gb: o.LinkedClone = None,
     placement_url: Annotated[
         str | None, typer.Option(help="Read this OpenStack Placement service, with OS_TOKEN.")
@@ -35,7 +46,8 @@ def import_(
     """Add hosts, pools, quotas and running VMs. It is safe to run again.
 
     It reads JSON Lines, JSON, YAML, CSV, its own exports, and those of OpenNebula, OpenStack and
-    Nomad. If a record is bad, it changes nothing and exits with 1.
+    Nomad. If a record is bad, it changes nothing and exits with 1. Before it drops or alters
+    anything, it asks a person at a terminal, and warns a script.
     """
     from conductor.clouds import read_fleet
     from scheduler_worker.ledger.maintenance.backup import HISTORY
@@ -43,6 +55,8 @@ def import_(
     files = files or []
     if not (files or placement_url or cloud):
         raise UsageError("Name the files to import, or a Placement service")
+    if merge and sync:
+        raise UsageError("--merge and --sync exclude each other")
     with progress("Reading", sum(f.stat().st_size for f in files if f.is_file())) as advance:
         data, warnings = read_fleet(
             files,
@@ -50,6 +64,7 @@ def import_(
             placement_url=placement_url,
             cloud=cloud,
             default_zone=default_zone,
+            partial=merge,
             on_progress=advance,
         )
     # An export's history can be far larger than one body may be, and depends on nothing.
@@ -59,20 +74,32 @@ def import_(
     body = data.model_dump(mode="json", exclude_none=True)
 
     client = o.connect(url)
-    if history and not dry_run:
-        # Rehearsed, so that a bad record still changes nothing.
-        client.call("POST", "imports", body=body, dry_run=True, patience_s=3600)
+    mode = "merge" if merge else "sync" if sync else None
+    send = partial(client.call, "POST", "imports", body=body, patience_s=3600)
+    send = partial(send, mode=mode, source=source)
+    agreed = None
+    asks = o.should_ask(yes, as_json)
+    # History is rehearsed for too, so that a bad record still changes nothing.
+    if (asks or history) and not dry_run:
+        with progress("Comparing"):
+            preview = send(dry_run=True)
+        if asks:
+            _ask(preview, warnings)
+            agreed, warnings = preview["digest"], []
         _restore_history(client, history)
     with progress("Importing"):
-        report = client.call("POST", "imports", body=body, dry_run=dry_run, patience_s=3600)
+        report = send(dry_run=dry_run, expect=agreed)
 
     report["warnings"] = warnings + report["warnings"]
     if as_json:
         return records([report])
-    warn(report["warnings"])
-    parts = [_counts(noun, Counter(report[key])) for key, noun in _NOUNS.items() if report[key]]
-    say(f"{'Would import' if dry_run else 'Imported'} {', '.join(parts) or 'nothing'}", "green")
-    return None
+    if dry_run:
+        for line in import_report.in_full(report["changes"]):
+            print(printable(line))
+    elif not agreed:
+        warn(import_report.destructive(report["changes"]))
+    warn(() if agreed else report["warnings"])
+    return say(import_report.summary(report), "green")
 
 
 def export(
@@ -87,17 +114,25 @@ def export(
         sys.stdout.buffer.writelines(chunks)
         return
     # An export that breaks off must not pass for a whole one, or replace the last good one.
-    partial = file.with_name(f"{file.name}.partial")
+    unfinished = file.with_name(f"{file.name}.partial")
     try:
-        with progress("Exporting"), partial.open("wb") as output:
+        with progress("Exporting"), unfinished.open("wb") as output:
             output.writelines(chunks)
-        partial.replace(file)
+        unfinished.replace(file)
     except OSError as error:
         fail(f"Cannot write {file}: {error.strerror}", 1)
     finally:
         with suppress(OSError):
-            partial.unlink()
+            unfinished.unlink()
     say(f"Wrote {file}", "green")
+
+
+def _ask(preview: Json, warnings: list[str]) -> None:
+    warn(warnings + preview["warnings"])
+    if lines := import_report.destructive(preview["changes"]):
+        for line in lines:
+            say(line)
+        o.confirm("Make these changes?")
 
 
 def _restore_history(client: Client, history: list[Json]) -> None:
@@ -107,13 +142,3 @@ def _restore_history(client: Client, history: list[Json]) -> None:
             part = history[start : start + _HISTORY_AT_ONCE]
             client.call("POST", "imports", body={"saved": part}, patience_s=3600)
             advance(len(part))
-
-
-def _counts(noun: str, verdicts: Counter[str]) -> str:
-    whole = counted(verdicts.total(), noun)
-    if verdicts["created"] == verdicts.total():
-        return whole
-    if verdicts["unchanged"] == verdicts.total():
-        return f"{whole} (unchanged)"
-    detail = (f"{verdicts[key]:,} {word}" for key, word in _VERDICTS.items() if verdicts[key])
-    return f"{whole} ({', '.join(detail)})"

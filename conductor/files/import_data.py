@@ -1,6 +1,6 @@
 """Everything that one `conductor import` brings, whatever format it came in."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -8,6 +8,9 @@ from scheduler_worker.contract import Adoption, Host, Pool, Quota
 from scheduler_worker.contract.fields import Json, Name, Resources, Text
 from scheduler_worker.contract.hosts import HostPatch
 from scheduler_worker.ledger.maintenance.saved_lines import check_saved_line
+
+Mode = Literal["replace", "merge", "sync"]
+"""A record replaces the ledger's or only adds to it; to sync is also to drop what is absent."""
 
 
 class ImportData(BaseModel):

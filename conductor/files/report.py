@@ -1,7 +1,7 @@
 """Errors and warnings, each with the place in the input that it is about."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from scheduler_worker.contract.errors import describe, printable
 Warn = Callable[[str], None]
 
 _MOST_ERRORS = 20
+_MOST_NAMES = 3
 _LONGEST_MESSAGE = 1000
 
 
@@ -67,6 +68,12 @@ class Report:
             others = self._times[message] - 1
             lines.append(_line(f"{place} and {others} more" if others else place, message))
         return lines
+
+
+def some(names: Sequence[str]) -> str:
+    """The first few, and a count of the rest."""
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + more
 
 
 def explain(error: ValueError) -> str:

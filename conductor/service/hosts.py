@@ -12,8 +12,9 @@ from scheduler_worker.contract.errors import InvalidRequestError, describe
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.hosts import HostPatch
 from scheduler_worker.contract.patches import merge_patch
+from scheduler_worker.engine.placement.budget import Budget
 from scheduler_worker.engine.rules.conditions import meeting
-from scheduler_worker.engine.rules.demand import Condition
+from scheduler_worker.engine.rules.demand import Condition, Demand
 from scheduler_worker.ledger import Ledger, owners
 from scheduler_worker.ledger.overrides import Layers
 from scheduler_worker.runtime.bodies import parse_json
@@ -22,12 +23,17 @@ _PATCH: TypeAdapter[Json] = TypeAdapter(HostPatch)
 
 
 def select(cell: Cell, where: Sequence[Constraint]) -> list[str]:
-    """The hosts that meet every constraint, in name order."""
+    """The hosts that meet every constraint, in name order. They may cost what a request may."""
+    conditions = tuple(map(Condition, where))
+    demand = Demand(
+        instance_id="", project="", resources={}, constraints=conditions, strategy="pack"
+    )
     with cell.world() as world:
         names = world.fleet.hosts.names
         chosen = np.ones(len(names), bool)
-        for constraint in where:
-            chosen &= meeting(Condition(constraint), world.fleet)
+        Budget(world.fleet).require_for([demand])
+        for condition in demand.constraints:
+            chosen &= meeting(condition, world.fleet)
         return [names[row] for row in np.flatnonzero(chosen)]
 
 

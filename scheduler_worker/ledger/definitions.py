@@ -61,17 +61,16 @@ class Stored:
 
 
 class Revision:
-    """What an owner is to become. Raises ConflictError if its overrides cannot apply."""
+    """What an owner is to become. Raises ConflictError if that is no valid record."""
 
     def __init__(self, owner: str, before: Stored, layers: Layers) -> None:
         self.owner, self.before, self.layers = owner, before, layers
         try:
             self.record = _MODELS[owner[: owner.index("/") + 1]].model_validate(layers.merged())
         except ValidationError as error:
-            raise ConflictError(
-                f"Cannot redefine {spoken(owner)} under what an operator has set on it: "
-                f"{describe(error.errors())}"
-            ) from None
+            under = " under what an operator has set on it" if layers.overrides else ""
+            cause = describe(error.errors())
+            raise ConflictError(f"Cannot redefine {spoken(owner)}{under}: {cause}") from None
         self.after = Stored(
             json.dumps(self.record.to_json(), sort_keys=True),
             json.dumps(layers._asdict(), sort_keys=True) if layers.overrides else "",

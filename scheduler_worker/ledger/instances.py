@@ -1,11 +1,13 @@
 """Instances: read, adopted, confirmed, aborted, released and expired."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from scheduler_worker.contract.events import EXPIRED
+from scheduler_worker.contract.fields import Json
 from scheduler_worker.engine.state.allocation import Allocation
 from scheduler_worker.engine.state.world import World
+from scheduler_worker.ledger import changes
 from scheduler_worker.ledger.connection import ConflictError, Ledger, NotFoundError, unpack
 from scheduler_worker.ledger.constants import OVERFLOW
 from scheduler_worker.ledger.plan import Plan, make_plan
@@ -81,6 +83,15 @@ def release(ledger: Ledger, releases: Sequence[Release]) -> tuple[list[str], int
     answers = list(ledger.run_batch("release", items, args))
     results = [result for answer in answers for result in answer["results"]]
     return results, sum(answer["cancelled"] for answer in answers)
+
+
+def forget(ledger: Ledger, allocations: Mapping[str, Allocation], change: Json) -> None:
+    """Free those that are still as they were read, and record the change with their IDs."""
+    items = [
+        {"instance_id": name, "revision": old["revision"]} for name, old in allocations.items()
+    ]
+    for answer in ledger.run_batch("forget", items, {"change": change}):
+        changes.announce(change, answer["freed"])
 
 
 def expire(ledger: Ledger, limit: int) -> list[tuple[str, str]]:
