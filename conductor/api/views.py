@@ -28,6 +28,7 @@ def instance(instance_id: str, allocation: Allocation) -> Json:
         "groups": allocation.get("groups", []),
         "strategy": rules.get("strategy"),
         "keep": rules.get("keep", []),
+        "labels": rules.get("labels", {}),
         "expires": timestamp(expires) if expires and not target else None,
         "moving_to": target and _site(target),
         "tried": allocation.get("tried", []),

@@ -43,6 +43,7 @@ def capacity(
     resource: o.Resource = None,
     require: o.Require = None,
     groups: o.Groups = None,
+    labels: o.Labels = None,
     project: o.Project = None,
     flavor: o.Flavor = None,
     flavors: o.Flavors = None,
@@ -51,7 +52,8 @@ def capacity(
 ) -> None:
     """Count how many more of a VM fit, and say whether losing a host or rack can be absorbed."""
     wanted = syntax.resources(vcpu, memory, disk, resource)
-    fields = syntax.spec(wanted, require, None, groups, (flavor, flavors)) | {"project": project}
+    fields = syntax.spec(wanted, require, None, groups, (flavor, flavors), labels)
+    fields["project"] = project
     if not fields["resources"] and (by or not loss or any(fields.values())):
         raise UsageError("Say what the VM needs: --vcpu, --memory, ...")
     client = o.connect(url)

@@ -7,11 +7,10 @@ from typing import Annotated
 import typer
 
 from conductor.cli import options as o
-from conductor.cli import selecting
+from conductor.cli import selecting, syntax
 from conductor.cli.output import UsageError, counted, fail, progress, records, say, warn
 from conductor.cli.selecting import Hosts, Where
 from conductor.client import ApiError
-from conductor.files.host_rows import attribute
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.patches import leaves
 
@@ -98,16 +97,9 @@ def remove(
 def _attributes(pairs: list[str], removed: list[str]) -> Json:
     if not (pairs or removed):
         raise UsageError("Give NAME=VALUE to set an attribute, or --remove NAME")
-    found: Json = dict.fromkeys(removed)
-    for pair in pairs:
-        title, _, text = map(str.strip, pair.partition("="))
-        if not (title and text):
-            raise UsageError(f"{pair!r} must be NAME=VALUE; to remove one, use --remove NAME")
-        name, value = attribute(title, text)
-        if name in found:
-            raise UsageError(f"{name} is given twice")
-        found[name] = value
-    return found
+    if bare := [pair for pair in pairs if not pair.partition("=")[2].strip()]:
+        raise UsageError(f"{bare[0]!r} must be NAME=VALUE; to remove one, use --remove NAME")
+    return syntax.attributes(pairs, removed)
 
 
 @contextmanager

@@ -74,6 +74,12 @@ Groups = Annotated[
         rich_help_panel=_VM,
     ),
 ]
+Labels = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--label", metavar="NAME=VALUE", help="For site rules: os=windows.", rich_help_panel=_VM
+    ),
+]
 Project = Annotated[str | None, typer.Option(help="Whose VM it is.", rich_help_panel=_VM)]
 Strategy = Annotated[Literal["spread", "pack"] | None, typer.Option(rich_help_panel=_VM)]
 Hold = Annotated[float | None, typer.Option(help="Seconds to hold the host until confirmed.")]

@@ -42,6 +42,7 @@ def place(
     require: o.Require = None,
     prefer: o.Prefer = None,
     groups: o.Groups = None,
+    labels: o.Labels = None,
     project: o.Project = None,
     strategy: o.Strategy = None,
     flavor: o.Flavor = None,
@@ -57,7 +58,7 @@ def place(
 ) -> None:
     """Claim hosts for VMs. Exits with 1 if any is refused."""
     wanted = syntax.resources(vcpu, memory, disk, resource)
-    fields = syntax.spec(wanted, require, prefer, groups, (flavor, flavors))
+    fields = syntax.spec(wanted, require, prefer, groups, (flavor, flavors), labels)
     fields |= {"project": project, "strategy": strategy, "request_id": request_id}
     fields |= {"hold_s": hold, "wait_s": wait, "priority": priority}
     requests = _requests(fields, instance_ids, count, file, linked_clone_gb)
@@ -79,6 +80,7 @@ def plan(
     require: o.Require = None,
     prefer: o.Prefer = None,
     groups: o.Groups = None,
+    labels: o.Labels = None,
     project: o.Project = None,
     strategy: o.Strategy = None,
     flavor: o.Flavor = None,
@@ -89,7 +91,7 @@ def plan(
 ) -> None:
     """Show what `place` would do, and why, claiming nothing. Each request is tried on its own."""
     wanted = syntax.resources(vcpu, memory, disk, resource)
-    fields = syntax.spec(wanted, require, prefer, groups, (flavor, flavors))
+    fields = syntax.spec(wanted, require, prefer, groups, (flavor, flavors), labels)
     fields |= {"project": project, "strategy": strategy}
     requests = _requests(fields, instance_ids, count, file, linked_clone_gb)
     refused = False

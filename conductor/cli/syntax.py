@@ -10,6 +10,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from conductor.cli.output import UsageError, warn
+from conductor.files.host_rows import attribute
 from scheduler_worker.contract.constraints import Op
 from scheduler_worker.contract.errors import describe
 from scheduler_worker.contract.fields import Json
@@ -56,6 +57,7 @@ def spec(
     prefer: Sequence[str] | None = None,
     groups: Sequence[str] | None = None,
     flavor: tuple[str | None, Path | None] = (None, None),
+    labels: Sequence[str] | None = None,
 ) -> Json:
     """A VM's resources and rules: a flavor's, if one is named, with the flags' over them."""
     name, path = flavor
@@ -73,7 +75,22 @@ def spec(
         "constraints": [*base.get("constraints", ()), *map(constraint, require or ())],
         "preferences": [*base.get("preferences", ()), *map(preference, prefer or ())],
         "groups": [group(text) for text in groups or ()],
+        "labels": base.get("labels", {}) | attributes(labels or ()),
     }
+
+
+def attributes(pairs: Sequence[str], removed: Sequence[str] = ()) -> Json:
+    """A host's attributes or a VM's labels. Those to remove are null, as in a merge patch."""
+    found: Json = dict.fromkeys(removed)
+    for pair in pairs:
+        title, _, text = map(str.strip, pair.partition("="))
+        if not (title and text):
+            raise UsageError(f"{pair!r} must be NAME=VALUE")
+        name, value = attribute(title, text)
+        if name in found:
+            raise UsageError(f"{name} is given twice")
+        found[name] = value
+    return found
 
 
 def amounts(pairs: Sequence[str]) -> Json:

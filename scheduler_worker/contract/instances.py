@@ -56,6 +56,7 @@ class Instance(Destination):
     preferences: list[Json]
     groups: list[Json]
     strategy: str | None
+    labels: Json = Field(default_factory=dict)
     keep: list[str] = Field(default_factory=list)
     expires: str | None
     moving_to: Destination | None

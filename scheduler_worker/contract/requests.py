@@ -3,11 +3,13 @@
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
+from pydantic_core import to_json
 
 from scheduler_worker.contract import limits
 from scheduler_worker.contract.constraints import Constraints, Preferences
 from scheduler_worker.contract.fields import (
     AttributeName,
+    AttributeValue,
     Json,
     Name,
     PositiveSeconds,
@@ -55,8 +57,22 @@ def _distinct_ids(ids: list[str]) -> list[str]:
     return ids
 
 
-def _in_name_order(resources: Json) -> Json:
-    return dict(sorted(resources.items()))
+def _in_name_order(values: Json) -> Json:
+    return dict(sorted(values.items()))
+
+
+def _small_enough(labels: Json) -> Json:
+    if len(to_json(labels)) > limits.MAX_LABEL_BYTES:
+        raise ValueError(f"takes at most {limits.MAX_LABEL_BYTES} bytes as JSON")
+    return labels
+
+
+Labels = Annotated[
+    dict[AttributeName, AttributeValue],
+    Field(max_length=limits.MAX_ATTRIBUTES),
+    AfterValidator(_small_enough),
+    AfterValidator(_in_name_order),
+]
 
 
 Keep = Annotated[list[AttributeName], Field(max_length=16)]
@@ -75,6 +91,8 @@ class Spec(Record):
     )
     strategy: Strategy | None = None
     """Unless given, the cell's default."""
+    labels: Labels = Field(default_factory=dict)
+    """What the VM is, such as its operating system, for site rules to test."""
     keep: Keep = Field(default_factory=list)
 
 

@@ -1,13 +1,20 @@
 """Allocations for what already runs. No rule can refuse them."""
 
+import json
 from collections.abc import Collection
 from hashlib import blake2b
 
 from scheduler_worker.contract.errors import InvalidRequestError
-from scheduler_worker.contract.fields import INSTANCES
+from scheduler_worker.contract.fields import INSTANCES, Json
 from scheduler_worker.contract.instances import Adoption
+from scheduler_worker.contract.patches import differences
 from scheduler_worker.engine.placement.choice import pools_for, site_on
-from scheduler_worker.engine.placement.demands import check_group_rules, in_milli, stored_rules
+from scheduler_worker.engine.placement.demands import (
+    check_group_rules,
+    in_milli,
+    read_rules,
+    stored_rules,
+)
 from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.state.allocation import (
     HOST,
@@ -55,6 +62,9 @@ def adopted(instance_id: str, vm: Adoption, world: World) -> Allocation:
     )
     if groups:
         allocation["groups"] = groups
+    if old and not vm.labels and (labels := read_rules(old, fleet).labels):
+        # A source that knows no labels must not erase them, and free the VM of its site rules.
+        vm = vm.model_copy(update={"labels": labels})
     if rules := stored_rules(vm):
         allocation["rules"] = rules
     if vm.source:
@@ -75,8 +85,15 @@ def says_the_same(old: Allocation, new: Allocation) -> bool:
     return (
         old["site"]["charges"] == new["site"]["charges"]
         and old.get("groups") == new.get("groups")
-        and new.get("rules") in (None, old.get("rules"))
+        and _same_rules(json.loads(old.get("rules", "{}")), json.loads(new.get("rules", "{}")))
     )
+
+
+def _same_rules(old: Json, new: Json) -> bool:
+    """An adoption that states no rules, but for labels, accepts those that are stored."""
+    if new.keys() <= {"labels"}:
+        old = {key: value for key, value in old.items() if key == "labels"}
+    return not differences(old, new)
 
 
 def is_filler(allocation: Allocation) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scheduler_worker.contract.constraints import Constraint
 from scheduler_worker.contract.errors import InvalidRequestError
@@ -33,6 +33,7 @@ class StoredRules(NamedTuple):
     preferences: tuple[Condition, ...] = ()
     strategy: Strategy | None = None
     keep: Sequence[str] = ()
+    labels: Mapping[str, Any] = {}
 
 
 def demands(
@@ -62,7 +63,7 @@ def in_milli(resources: Mapping[str, float], base: dict[str, int] | None = None)
 
 def stored_rules(spec: Spec) -> str | None:
     """The part of a request that later moves of the instance must honour, as JSON."""
-    if not (spec.constraints or spec.preferences or spec.strategy or spec.keep):
+    if not (spec.constraints or spec.preferences or spec.strategy or spec.keep or spec.labels):
         return None
     return spec.model_dump_json(include=set(StoredRules._fields), exclude_defaults=True)
 
@@ -113,7 +114,9 @@ def _for_existing(request: Request, world: World, excluded: Mapping[str, str]) -
     found = []
     for name in request.instance_ids:
         old = _existing(request, name, world)
-        site, stored = old["site"], _read_rules(old, world.fleet)
+        site, stored = old["site"], read_rules(old, world.fleet)
+        if any(repr(stored.labels.get(key)) != repr(new) for key, new in request.labels.items()):
+            raise InvalidRequestError(f"A {request.action} cannot change the labels of {name}")
         left_behind = {site["host"]: SOURCE} if request.action == "move" else {}
         if is_retry:
             left_behind = dict.fromkeys(hosts_tried(old), TRIED)
@@ -160,11 +163,11 @@ def _conditions(constraints: Iterable[Constraint]) -> tuple[Condition, ...]:
     return tuple(map(Condition, constraints))
 
 
-def _read_rules(allocation: Allocation, fleet: Fleet) -> StoredRules:
+def read_rules(allocation: Allocation, fleet: Fleet) -> StoredRules:
     def read() -> StoredRules:
         spec = Spec.model_validate_json(allocation["rules"])
         constraints, preferences = _conditions(spec.constraints), _conditions(spec.preferences)
-        return StoredRules(constraints, preferences, spec.strategy, spec.keep)
+        return StoredRules(constraints, preferences, spec.strategy, spec.keep, spec.labels)
 
     if "rules" not in allocation:
         return StoredRules()

@@ -55,7 +55,7 @@ class Allocation(TypedDict):
     """Where it is moving."""
     groups: NotRequired[list[Membership]]
     rules: NotRequired[str]
-    """Its constraints, preferences and strategy, as JSON."""
+    """Its constraints, preferences, strategy and labels, as JSON."""
     expires: NotRequired[Whole]
     """When an unconfirmed hold ends."""
     tried: NotRequired[list[Name]]
