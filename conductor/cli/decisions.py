@@ -76,13 +76,17 @@ def _refusal(event: Json) -> None:
     names = ", ".join(map(str, event["instance_ids"]))
     say(f"{verb} {names}: {event['reason']} ({again})", "red")
     say(f"  {event['message']}")
-    rows = [(each["rule"], each["hosts"]) for each in event["rejected"]]
+    rows = [(_step(each), each["hosts"]) for each in event.get("funnel") or event["rejected"]]
     _section(["Stopped by", f"Of {counted(event['hosts_total'], 'host')}"], rows)
     _section(["Closest", "Stopped by", "Detail"], [_near(each) for each in event["closest"]])
     if event["remedies"]:
         say()
     for remedy in event["remedies"]:
         say(f"  Remedy: {remedy['text']}", "cyan")
+
+
+def _step(step: Json) -> str:
+    return f"{step['rule']}{' (host too small)' if step.get('stage') == 'size' else ''}"
 
 
 def _section(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

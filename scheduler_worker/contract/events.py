@@ -65,6 +65,11 @@ class Rejected(Reply):
     hosts: int
 
 
+class FunnelStep(Rejected):
+    stage: str
+    """`rules`, `size` (even an empty host is too small), `ready`, `room` or `group`."""
+
+
 class Closest(Reply):
     host: str
     rule: str
@@ -92,6 +97,8 @@ class Failed(Event):
     message: str
     hosts_total: int
     rejected: list[Rejected]
+    funnel: list[FunnelStep] = Field(default_factory=list)
+    """As `rejected`, in the order of the checks: a resource is checked for size, then for room."""
     closest: list[Closest]
     remedies: list[Remedy] = Field(default_factory=list)
     tried: list[str] = Field(default_factory=list)
@@ -124,6 +131,7 @@ def failure(reason: Reason, summary: str, message: str = "", **details: Any) -> 
         "message": message or summary,
         "hosts_total": 0,
         "rejected": [],
+        "funnel": [],
         "closest": [],
         "remedies": [],
         **details,

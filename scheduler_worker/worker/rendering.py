@@ -41,6 +41,7 @@ def render_refusal(refusal: Refusal) -> Json:
         refusal.message,
         hosts_total=refusal.hosts_total,
         rejected=_rejected(refusal.funnel),
+        funnel=[_funnel_step(each) for each in refusal.funnel if each.hosts],
         closest=[_near_miss(each) for each in refusal.closest],
         remedies=[_remedy(each) for each in refusal.remedies],
         **({"tried": list(refusal.tried)} if refusal.tried else {}),
@@ -83,6 +84,10 @@ def _rejected(funnel: Sequence[FunnelStep]) -> list[Json]:
     for step in funnel:
         hosts[step.rule, step.text] += step.hosts
     return [{"rule": text, "hosts": count} for (_, text), count in hosts.items() if count]
+
+
+def _funnel_step(step: FunnelStep) -> Json:
+    return {"rule": step.text, "stage": step.stage.name.lower(), "hosts": step.hosts}
 
 
 def _near_miss(near: NearMiss) -> Json:

@@ -80,12 +80,13 @@ function placement({ instance_id, host, pools }, choice) {
   ];
 }
 
-function refusal({ type, reason, message, hosts_total, rejected, closest, remedies }) {
+function refusal({ type, reason, message, hosts_total, rejected, funnel: steps = rejected, closest, remedies }) {
+  const named = (step) => (step.stage === "size" ? { ...step, rule: `${step.rule} (host too small)` } : step);
   const waiting = type === "placement.waiting";
   const near = (each) => [each.host, each.rule, spell(each.needed), available(each)];
   return [
     verdict(waiting ? "waiting" : "refused", waiting ? `waiting: ${reason}` : reason, message),
-    rejected.length > 0 && funnel(hosts_total, rejected),
+    steps.length > 0 && funnel(hosts_total, steps.map(named)),
     closest.length > 0 && table(["Closest", "Rule", "Needed", "Available"], closest.map(near)),
     remedies.map((remedy) => el("p.note", el("b", "Remedy: "), remedy.text)),
   ];

@@ -1,59 +1,49 @@
 """Every filter and weigher, in order, and how they are run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
+from pkgutil import resolve_name
+from typing import Any
 
 import numpy as np
 
 from scheduler_worker.engine.rules.demand import Demand
-from scheduler_worker.engine.rules.filters import (
-    builds,
-    constraints,
-    excluded,
-    groups,
-    keep,
-    min_free,
-    projects,
-    readiness,
-    resources,
-)
-from scheduler_worker.engine.rules.rule import Check, Filter, Stage
-from scheduler_worker.engine.rules.weighers import (
-    boot_record,
-    growth,
-    locality,
-    preferences,
-    scarce,
-    soft_groups,
-    strategy,
-)
+from scheduler_worker.engine.rules.rule import Check, Filter, Stage, Weigher
 from scheduler_worker.engine.state.arrays import Mask, Scores
 from scheduler_worker.engine.state.world import World
 
+
+def _load(folder: str, *names: str) -> list[Any]:
+    """Each name is a file in the folder, and a rule in that file."""
+    return [resolve_name(f"{__package__}.{folder}.{name}") for name in names]
+
+
 # By stage. A refusal counts each host under the first that it fails.
-FILTERS = (
-    excluded.FILTER,
-    projects.FILTER,
-    constraints.FILTER,
-    keep.FILTER,
-    groups.SCOPE_FILTER,
-    resources.SIZE_FILTER,
-    readiness.FILTER,
-    resources.FILTER,
-    min_free.FILTER,
-    builds.FILTER,
-    groups.FILTER,
+FILTERS: Sequence[Filter] = _load(
+    "filters",
+    "excluded.FILTER",
+    "projects.FILTER",
+    "constraints.FILTER",
+    "keep.FILTER",
+    "groups.SCOPE_FILTER",
+    "resources.SIZE_FILTER",
+    "readiness.FILTER",
+    "resources.FILTER",
+    "min_free.FILTER",
+    "builds.FILTER",
+    "groups.FILTER",
 )
 
 # Unless the policy gives weights, each only breaks the ties of those before it.
-WEIGHERS = (
-    boot_record.WEIGHER,
-    soft_groups.WEIGHER,
-    preferences.WEIGHER,
-    locality.WEIGHER,
-    growth.WEIGHER,
-    scarce.WEIGHER,
-    strategy.WEIGHER,
+WEIGHERS: Sequence[Weigher] = _load(
+    "weighers",
+    "boot_record.WEIGHER",
+    "soft_groups.WEIGHER",
+    "preferences.WEIGHER",
+    "locality.WEIGHER",
+    "growth.WEIGHER",
+    "scarce.WEIGHER",
+    "strategy.WEIGHER",
 )
 
 

@@ -35,10 +35,7 @@ def predicate(test: Constraint) -> Predicate:
             equal = _one_of(items)
             return lambda value: not equal(value)
         case "contains":
-            each = [_one_of([item]) for item in items]
-            return lambda value: (
-                isinstance(value, list) and all(any(map(equal, value)) for equal in each)
-            )
+            return _containing(items)
         case "glob" | "regex":
             matches = compiled(test.op, wanted).matches
             return lambda value: any(map(matches, _texts(value)))
@@ -92,6 +89,16 @@ def _one_of(items: list[Any]) -> Predicate:
     return equal
 
 
+def _containing(items: list[Any]) -> Predicate:
+    texts = {_composed(item) for item in items if isinstance(item, str)}
+    others = [_one_of([item]) for item in items if not isinstance(item, str)]
+    return lambda value: (
+        isinstance(value, list)
+        and texts.issubset(_texts(value))
+        and all(any(map(equal, value)) for equal in others)
+    )
+
+
 def _number(value: Any) -> float | None:
     if isinstance(value, str):
         if _INTEGER.fullmatch(value):
@@ -101,8 +108,10 @@ def _number(value: Any) -> float | None:
 
 
 def _texts(value: Any) -> list[str]:
-    if value is None or isinstance(value, list):
-        return [_composed(item) for item in value or []]
+    if value is None:
+        return []
+    if isinstance(value, list):
+        return value if "".join(value).isascii() else [_composed(item) for item in value]
     if isinstance(value, bool):
         return [str(value).lower()]
     whole = isinstance(value, float) and value.is_integer()

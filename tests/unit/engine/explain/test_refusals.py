@@ -95,3 +95,21 @@ def test_a_search_that_reaches_its_bound_does_not_claim_that_nothing_fits(make_w
     outcome = plan(make_world(hosts), instance_ids=[f"vm{n}" for n in range(15)], groups=groups)
     assert (outcome["reason"], outcome["retryable"]) == ("search_exhausted", True)
     assert "fits with 14 of the instances" in remedies(outcome)
+
+
+def test_the_funnel_tells_a_host_that_is_too_small_from_one_that_is_full(make_world, plan):
+    large = {"inventory": {"vcpu": 64}}
+    vms = {"1": using("b", 60), "2": using("c", 60)}
+    world = make_world({"small": {}, "b": large, "c": large}, vms, cordons={"b": ""})
+    outcome = plan(world, resources={"vcpu": 32})
+    assert outcome["funnel"] == [
+        {"rule": "vcpu", "stage": "size", "hosts": 1},
+        {"rule": "cordoned", "stage": "ready", "hosts": 1},
+        {"rule": "vcpu", "stage": "room", "hosts": 1},
+    ]
+    assert outcome["rejected"] == [{"rule": "vcpu", "hosts": 2}, {"rule": "cordoned", "hosts": 1}]
+
+
+def test_a_resource_is_not_taken_for_the_rule_whose_text_it_shares(make_world, plan):
+    world = make_world({"a": {"inventory": {"cordoned": 1}}}, cordons={"a": ""})
+    assert remedies(plan(world, resources={"cordoned": 2})) == []
