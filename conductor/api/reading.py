@@ -1,7 +1,8 @@
 """How every route reads its path, query and body: as people send them, and ignoring nothing."""
 
 import re
-from collections.abc import Callable, Collection, Coroutine, Iterator
+from collections.abc import Callable, Collection, Coroutine
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 from urllib.parse import unquote
@@ -12,9 +13,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from conductor.service.lane import Lane
 from scheduler_worker.contract import limits
-from scheduler_worker.contract.constraints import patterns_cost
+from scheduler_worker.contract.constraints import check_patterns
 from scheduler_worker.contract.errors import describe
-from scheduler_worker.contract.fields import Json
 from scheduler_worker.runtime.bodies import parse_json
 
 _JSON = "application/json"
@@ -53,7 +53,8 @@ class StrictRoute(APIRoute):
             return parse()
         if len(body) <= _QUICK_BYTES_WITH_PATTERNS:
             content = parse()
-            if patterns_cost(_tests(content), _QUICK_PATTERN_COST)[0] <= _QUICK_PATTERN_COST:
+            with suppress(ValueError):
+                check_patterns(content, _QUICK_PATTERN_COST)
                 return content
         await self.check_access(request)
         lane: Lane = request.app.state.reading
@@ -62,12 +63,10 @@ class StrictRoute(APIRoute):
         return await lane.run(_project(content), partial(self._validate, content))
 
     def _validate(self, content: Any) -> Any:
-        most = limits.MAX_PATTERN_COST_PER_BODY
-        cost, costliest = patterns_cost(_tests(_requests(content)), most)
-        if cost > most:
-            raise HTTPException(
-                422, f"requests: their patterns would cost more than {most} to compile; {costliest}"
-            )
+        try:
+            check_patterns(_requests(content), limits.MAX_PATTERN_COST_PER_BODY)
+        except ValueError as error:
+            raise HTTPException(422, f"requests: {error}") from None
         try:
             return self._record.validate_python(content)
         except ValidationError as error:
@@ -92,19 +91,6 @@ class _ReadRequest(Request):
 
     async def json(self) -> Any:
         return self._content
-
-
-def _tests(content: Any) -> Iterator[Json]:
-    """Whatever in a body looks like the test of a constraint."""
-    left = [content]
-    while left:
-        if isinstance(part := left.pop(), list):
-            left += part
-        elif isinstance(part, dict) and part.get("op"):
-            yield {"op": part["op"], "value": part.get("value")}
-            left += (inner for name, inner in part.items() if name != "value")
-        elif isinstance(part, dict):
-            left += part.values()
 
 
 def _requests(content: Any) -> list[Any]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -78,7 +77,7 @@ class Constraint(Record):
         elif op in PATTERN_OPS:
             if not isinstance(value, str):
                 raise ValueError(f"{op} takes text as value")
-            _check_patterns([self])
+            check_patterns(self)
             compiled(op, value)
 
     @property
@@ -113,57 +112,57 @@ class Preference(Constraint):
     weight: Annotated[float, Field(strict=True, ge=-100, le=100)]
 
 
-def patterns_cost(rules: Iterable[Any], most: int) -> tuple[int, str]:
-    """What compiling the patterns of these unchecked rules would cost, and the costliest in words.
-
-    It stops counting once the cost is past `most`.
-    """
+def check_patterns(content: Any, most: int = limits.MAX_PATTERN_COST) -> None:
+    """Raises ValueError if compiling all the patterns in some unchecked JSON would cost more."""
     costs: dict[tuple[str, str], int] = {}
     total = 0
-    for test in _unchecked_tests(rules):
-        op, text = test.get("op"), test.get("value")
-        is_pattern = op in PATTERN_OPS and isinstance(text, str) and len(text) <= limits.MAX_TEXT
-        if is_pattern and (key := (str(op), str(text))) not in costs:
-            costs[key] = compile_cost(*key)
-            if (total := total + costs[key]) > most:
-                break
-    if not costs:
-        return 0, ""
-    op, text = costliest = max(costs, key=costs.__getitem__)
-    return total, f"the costliest, at {costs[costliest]}, is the {op} {text:.60}"
+    for pattern in _patterns(content):
+        if pattern not in costs:
+            costs[pattern] = compile_cost(*pattern)
+            total += costs[pattern]
+        if total > most:
+            op, text = costliest = max(costs, key=costs.__getitem__)
+            raise ValueError(
+                f"its patterns would cost more than {most} to compile; "
+                f"the costliest, at {costs[costliest]}, is the {op} {text:.60}"
+            )
 
 
-def _unchecked_tests(rules: Iterable[Any]) -> Iterator[dict[str, Any]]:
-    """Like `Constraint.tests`, for rules as they were sent. What is no rule counts as a test."""
-    left = list(rules)
+def _patterns(content: Any) -> Iterator[tuple[str, str]]:
+    left = [content]
     while left:
+        part = left.pop()
+        if isinstance(part, list | tuple):
+            left += part
+        elif isinstance(part, dict | Constraint):
+            fields = part if isinstance(part, dict) else vars(part)
+            op, text = fields.get("op"), fields.get("value")
+            if op in PATTERN_OPS and isinstance(text, str) and len(text) <= limits.MAX_TEXT:
+                yield op, text
+            left += (inner for name, inner in fields.items() if name != "value")
+
+
+def _count_tests(rules: Iterable[Any]) -> int:
+    """In rules as they were sent, up to just past the limit. What is no rule counts as a test."""
+    left, count = list(rules), 0
+    while left and count <= limits.MAX_TESTS:
         rule = left.pop()
-        if isinstance(rule, Constraint):
-            yield from map(vars, rule.tests())
-            continue
         fields = rule if isinstance(rule, dict) else {}
-        parts = [fields["not"]] if fields.get("not") else []
+        parts = list(rule.parts) if isinstance(rule, Constraint) else []
+        parts += [fields["not"]] if fields.get("not") else []
         for name in ("any", "all"):
             parts += fields[name] if isinstance(fields.get(name), list | tuple) else ()
         left += parts
-        if fields.get("op") or not parts:
-            yield fields
-
-
-def _check_patterns(rules: Iterable[Any]) -> None:
-    cost, costliest = patterns_cost(rules, limits.MAX_PATTERN_COST)
-    if cost > limits.MAX_PATTERN_COST:
-        raise ValueError(
-            f"its patterns would cost more than {limits.MAX_PATTERN_COST} to compile; {costliest}"
-        )
+        count += not parts
+    return count
 
 
 def _affordable(rules: Any) -> Any:
     """Runs before the rules are checked one by one, which compiles their patterns."""
     if isinstance(rules, list | tuple):
-        if any(True for _ in islice(_unchecked_tests(rules), limits.MAX_TESTS, None)):
+        if _count_tests(rules) > limits.MAX_TESTS:
             raise ValueError(f"takes at most {limits.MAX_TESTS} tests")
-        _check_patterns(rules)
+        check_patterns(rules)
     return rules
 
 

@@ -48,6 +48,9 @@ class WorkerMetrics(OutcomeMetrics):
             "claim_disagreements", "Claims that the commit refused although nothing had changed"
         )
         self.requeued = self.counter("requeued_requests", "Requests put back on the queue")
+        self.deferred = self.counter(
+            "deferred_requests", "Times that a request was put in its project's backlog"
+        )
         dropped = self.counter("dropped_requests", "Messages that got no outcome", "cause")
         self.dropped = {cause: dropped.labels(cause) for cause in ("conflict", "forgotten")}
         self.queue_wait = self._histogram(

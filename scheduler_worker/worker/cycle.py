@@ -16,6 +16,7 @@ from scheduler_worker.runtime.logs import log
 from scheduler_worker.runtime.metrics import WorkerMetrics
 from scheduler_worker.worker.contention import Contention
 from scheduler_worker.worker.decoding import WorkItem
+from scheduler_worker.worker.fairness import Allowance
 from scheduler_worker.worker.outcomes import Planned, prepare, repeat
 from scheduler_worker.worker.reporting import Reporter
 
@@ -33,6 +34,9 @@ class Progress:
     rounds: int = 0
     events: list[bytes] = field(default_factory=list)
     receipts: list[str] = field(default_factory=list)
+    allowance: Allowance | None = None
+    postponed: list[WorkItem] = field(default_factory=list)
+    """Those for which the allowance was not enough."""
 
 
 class Cycle:
@@ -45,9 +49,12 @@ class Cycle:
     def run(self, progress: Progress) -> None:
         """Decide as many requests as a few rounds allow."""
         while progress.items and progress.rounds < ROUNDS:
-            self.commit(self.plan(progress.items), progress)
+            planned = self.plan(progress.items, progress.allowance)
+            progress.postponed[:0] = progress.items[len(planned) :]
+            progress.items = progress.items[: len(planned)]
+            self.commit(planned, progress)
 
-    def plan(self, items: Sequence[WorkItem]) -> list[Planned]:
+    def plan(self, items: Sequence[WorkItem], allowance: Allowance | None = None) -> list[Planned]:
         requests = [item.request for item in items if item.request]
         world = self.mirror.look(
             [name for request in requests for name in request.instance_ids],
@@ -58,7 +65,7 @@ class Cycle:
         planner, at = Planner(world), timestamp(world.fleet.now)
         has_room = self.mirror.pending < self._ledger.settings.max_pending
         planned, answered = [], set(self.mirror.answered)
-        for item in items:
+        for item in allowance.within(items) if allowance else items:
             if item.request_id in answered:
                 planned.append(repeat(item))
                 continue

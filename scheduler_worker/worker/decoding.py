@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 from scheduler_worker.bus import Delivery
 from scheduler_worker.bus.connect import JSON, MSGPACK
 from scheduler_worker.contract import limits
+from scheduler_worker.contract.constraints import check_patterns
 from scheduler_worker.contract.errors import describe, printable
 from scheduler_worker.contract.events import Reason
 from scheduler_worker.contract.fields import Json, Name
@@ -36,6 +37,8 @@ class WorkItem:
     """What it gets without being planned."""
     disputed_hosts: dict[str, str] = field(default_factory=dict)
     """Those that the engine chose and the commit refused, although nothing had changed."""
+    unchecked: Json | None = None
+    """The request as it was sent, until it has been validated."""
 
 
 class _Ambiguous(dict[str, Any]):
@@ -45,7 +48,14 @@ class _Ambiguous(dict[str, Any]):
 
 
 def decode(delivery: Delivery) -> list[WorkItem]:
-    """An item for each request in a message; those in a list fail singly."""
+    return list(map(validated, unpack(delivery)))
+
+
+def unpack(delivery: Delivery) -> list[WorkItem]:
+    """An item for each request in a message; those in a list fail singly.
+
+    It leaves validation, which can be costly, until a request's turn has come.
+    """
     ambiguous: list[_Ambiguous] = []
 
     def make_map(pairs: Pairs) -> Json:
@@ -61,7 +71,16 @@ def decode(delivery: Delivery) -> list[WorkItem]:
     except ValueError as error:
         return [_malformed(None, printable(str(error)))]
     listed = content if isinstance(content, list) and content else [content]
+    if len(listed) > 1 and not delivery.sent:
+        try:
+            check_patterns(listed, limits.MAX_PATTERN_COST_PER_BODY)
+        except ValueError as error:
+            return [_malformed(raw, printable(f"The message: {error}")) for raw in listed]
     return [(ambiguous and _spoiled(raw)) or _item(raw, delivery) for raw in listed]
+
+
+def validated(item: WorkItem) -> WorkItem:
+    return item if item.unchecked is None else _checked(item.unchecked, item.sent)
 
 
 def _content(delivery: Delivery, make_map: Callable[[Pairs], Json]) -> Any:
@@ -92,25 +111,42 @@ def _spoiled(raw: Any) -> WorkItem | None:
 
 
 def _item(raw: Any, delivery: Delivery) -> WorkItem:
+    if isinstance(raw, dict) and not delivery.dead:
+        request_id, project = raw.get("request_id"), raw.get("project", "default")
+        ids = raw.get("instance_ids")
+        if isinstance(request_id, str) and isinstance(project, str) and isinstance(ids, list):
+            return WorkItem(
+                request_id=request_id,
+                instance_ids=ids,
+                project=project,
+                sent=delivery.sent,
+                unchecked=raw,
+            )
+    item = _checked(raw, delivery.sent)
+    if delivery.dead and item.request:
+        item.refusal = Refusal(Reason.INTERNAL_ERROR, "No worker lived to finish this request")
+    return item
+
+
+def _checked(raw: Any, sent: int | None) -> WorkItem:
     try:
         request = Request.model_validate(raw)
     except ValidationError as error:
-        return _malformed(raw, describe(error.errors(include_input=False, include_url=False)))
+        item = _malformed(raw, describe(error.errors(include_input=False, include_url=False)))
+        item.sent = sent  # a conductor of another release may have accepted it
+        return item
     if request.request_id is None:
         return _malformed(raw, "request_id: is required in a request sent to the queue")
     body = request.canonical()
-    item = WorkItem(
+    return WorkItem(
         request_id=request.request_id,
         instance_ids=request.instance_ids,
         project=request.project,
         request=request,
         body=body,
         digest=digest(body),
-        sent=delivery.sent,
+        sent=sent,
     )
-    if delivery.dead:
-        item.refusal = Refusal(Reason.INTERNAL_ERROR, "No worker lived to finish this request")
-    return item
 
 
 def _malformed(raw: Any, complaint: str) -> WorkItem:

@@ -3,10 +3,11 @@
 import gc
 import time
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from threading import Event
 
-from scheduler_worker.bus import BusUnavailableError, open_bus
+from scheduler_worker.bus import BusUnavailableError, Delivery, open_bus
 from scheduler_worker.bus.errors import BusBlockedError, BusMismatchError, is_outage
 from scheduler_worker.ledger import Ledger, LedgerUnavailableError, history, presence
 from scheduler_worker.ledger.server import check_ready, check_server
@@ -16,9 +17,12 @@ from scheduler_worker.runtime.metrics import WorkerMetrics
 from scheduler_worker.runtime.retry import UnavailableError, retry_until
 from scheduler_worker.runtime.settings import Settings
 from scheduler_worker.worker.cycle import Cycle, Progress
-from scheduler_worker.worker.decoding import WorkItem, decode
+from scheduler_worker.worker.decoding import WorkItem, unpack, validated
+from scheduler_worker.worker.fairness import Allowance, Backlogs
 
-_IDLE_S = 0.5
+_IDLE_S, _GLANCE_S = 0.5, 0.01
+_BACKLOG_BATCHES = 8
+"""Between two looks at the queue, if none is costly: so a backlog of ordinary requests ends."""
 _ROLL_CALL_S = 1.0
 _READY_S = 3.0
 _PUBLISH_ATTEMPTS = 3
@@ -33,6 +37,7 @@ class Worker:
         self._name = new_id()
         self._ledger, self._bus = Ledger(settings), open_bus(settings)
         self._cycle = Cycle(self._ledger, self.metrics)
+        self._backlogs = Backlogs(self._ledger)
         self._retry = retry_until(self.stopping)
         self._retry_bus = retry_until(self.stopping, may_pass=is_outage)
         self._retry_briefly = retry_until(self.stopping, _PUBLISH_ATTEMPTS, is_outage)
@@ -71,40 +76,71 @@ class Worker:
     def _turn(self) -> None:
         if time.monotonic() >= self._next_roll_call:
             self._retry(self._answer_roll_call)
-        size = self._settings.batch_size
-        deliveries = self._retry_bus(self._bus.take, size, _IDLE_S)
-        if not deliveries:
-            self._cycle.contention.went_idle()
-            self._retry(self._cycle.mirror.look)
-            self._retry(check_ready, self._ledger)
-        items = [item for delivery in deliveries for item in decode(delivery)]
-        for start in range(0, len(items), size):
-            self._batch(items[start : start + size])
-        if deliveries:
+        backlogs = self._backlogs
+        wait_s = _GLANCE_S if backlogs.projects else _IDLE_S
+        if deliveries := self._retry_bus(self._bus.take, self._settings.batch_size, wait_s):
+            self._serve(deliveries, backlogs.projects)
             # Unacknowledged messages come again, and find their outcomes already made.
             with suppress(BusUnavailableError):
                 self._bus.ack()
+        elif not backlogs.projects:
+            self._cycle.contention.went_idle()
+            self._retry(self._cycle.mirror.look)
+            self._retry(check_ready, self._ledger)
+        if backlogs.are_due or not deliveries:
+            self._serve_backlogs()
         self._worked_at = time.monotonic()
+
+    def _serve_backlogs(self) -> None:
+        for _ in range(_BACKLOG_BATCHES):
+            if self.stopping.is_set():
+                return
+            self._serve(self._retry(self._backlogs.take, self._settings.batch_size))
+            if not self._backlogs.are_due:
+                return
+
+    def _serve(self, deliveries: list[Delivery], behind: Collection[str | None] = ()) -> None:
+        """Decide what there is time for, and defer the rest and all of the projects `behind`."""
+        now: list[WorkItem] = []
+        later: list[WorkItem] = []
+        for delivery in deliveries:
+            for item in unpack(delivery):
+                (later if item.project in behind else now).append(item)
+        size = self._settings.batch_size
+        while now or later:
+            allowance, started = Allowance(), time.monotonic()
+            batch = [validated(item) for item in allowance.within(now[:size])]
+            now = self._batch(batch, allowance) + now[len(batch) :]
+            if costly := allowance.overdrawn_by:
+                self._backlogs.note_costly(costly.project, time.monotonic() - started)
+                now, later = [], now + later
+            if later and not now:
+                now = self._retry(self._backlogs.defer, later)
+                self.metrics.deferred.inc(len(later) - len(now))
+                later = []
 
     def _answer_roll_call(self) -> None:
         self._cycle.contention.set_workers(self._name, presence.roll_call(self._ledger, self._name))
         self._next_roll_call = time.monotonic() + _ROLL_CALL_S
 
-    def _batch(self, items: list[WorkItem]) -> None:
-        self.metrics.batch_size.observe(len(items))
-        taken = time.time()
-        for item in items:
+    def _batch(self, items: list[WorkItem], allowance: Allowance) -> list[WorkItem]:
+        """Returns those for which the allowance was not enough."""
+        if not items:
+            return []
+        taken, progress = time.time(), Progress(items, allowance=allowance)
+        self._decide(progress)
+        postponed = progress.postponed
+        self.metrics.batch_size.observe(len(items) - len(postponed))
+        for item in items[: len(items) - len(postponed)]:
             if item.sent:
                 self.metrics.queue_wait.observe(max(0, taken - item.sent / 1000))
-        while items := self._decide(items):
-            # If the queue takes nothing back, this worker tries them again itself.
-            with suppress(BusBlockedError):
-                self._requeue(items)
-                return
+        try:
+            self._requeue(progress.items)
+        except BusBlockedError:
+            return progress.items + postponed  # this worker tries them again itself
+        return postponed
 
-    def _decide(self, items: list[WorkItem]) -> list[WorkItem]:
-        """Returns those that lost every round."""
-        progress = Progress(items)
+    def _decide(self, progress: Progress) -> None:
         self._retry(self._cycle.run, progress)
         try:
             dropped = self._retry_briefly(self._bus.publish_events, progress.events)
@@ -112,7 +148,6 @@ class Worker:
             history.mark_published(self._ledger, progress.receipts)
         except UnavailableError as error:
             log.warning("events stay in the outbox for a conductor to publish", cause=str(error))
-        return progress.items
 
     def _requeue(self, items: list[WorkItem]) -> None:
         by_time: defaultdict[int | None, list[str]] = defaultdict(list)

@@ -8,6 +8,13 @@
 
 local room = settings.max_pending - redis.call('HLEN', PREFIX .. 'pending')
 
+-- A project whose backlog is as long as the room that is left must leave that room to the others.
+local backlogs = {}
+local function backlog_of(project)
+  backlogs[project] = backlogs[project] or redis.call('ZCARD', PREFIX .. 'backlog:' .. project)
+  return backlogs[project]
+end
+
 local function accept(request)
   local digest, event = outcome_of(request.request_id)
   local pending = get('pending', request.request_id)
@@ -15,7 +22,7 @@ local function accept(request)
   if digest and digest ~= request.digest then return {'conflict'} end
   if event then return {'known', event} end
   if pending then return {'pending'} end
-  if room <= 0 then return {'full'} end
+  if room <= backlog_of(request.project) then return {'full'} end
   room = room - 1
   mark_sent(request.request_id, open(request.request_id, request, now))
   return {'accepted'}

@@ -98,6 +98,8 @@ local function commit(proposal)
   if request.request_id then
     local digest, event = outcome_of(request.request_id)
     pending = get('pending', request.request_id)
+    -- A worker cannot work out the digest of a body that it rejects, yet that request must end too.
+    if pending and request.recorded and proposal.kind == 'rejection' then request.digest = pending.digest end
     digest = digest or (pending and pending.digest)
     if digest and digest ~= request.digest then return {'conflict'} end
     if event then return {'known', event} end

@@ -111,4 +111,4 @@ def test_two_claims_in_one_release_are_refused(roomy):
 
 def test_a_wrong_path_or_method_is_a_problem_document(roomy):
     assert detail(roomy.http.get("/v1/hosts/"), 404)
-    assert detail(roomy.http.patch("/v1/hosts/big"), 405)
+    assert detail(roomy.http.post("/v1/hosts/big"), 405)

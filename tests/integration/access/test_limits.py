@@ -124,7 +124,9 @@ def test_patterns_that_are_costly_to_compile(roomy):
 def test_patterns_in_one_batch(roomy):
     batch = {"requests": [vm(**rule("regex", rf"\pL{{30}}{n}")) for n in range(1000)]}
     refusal = detail(roomy.http.post("/v1/placement-batches", json=batch), 422)
-    assert f"would cost more than {limits.MAX_PATTERN_COST_PER_BODY} to compile" in refusal
+    events = queued(roomy, batch["requests"][:5], count=5)
+    for message in (refusal, *(event["message"] for event in events)):
+        assert f"would cost more than {limits.MAX_PATTERN_COST_PER_BODY} to compile" in message
 
 
 def test_reported_instances(roomy):
