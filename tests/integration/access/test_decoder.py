@@ -70,14 +70,14 @@ items = st.tuples(st.just(JSON), in_json) | st.tuples(st.just(MSGPACK), in_msgpa
 
 
 def check(job):
-    if job.doomed is None:
+    if job.refusal is None:
         assert Request.model_validate_json(job.body) == job.request
         assert job.request_id
     else:
-        assert (job.doomed["reason"], job.request) == ("invalid_request", None)
-        assert job.doomed["message"].isprintable()
-        assert 0 < len(job.doomed["message"]) < 5000
-    said = [job.request_id, job.instance_ids, job.project, job.doomed]
+        assert (job.refusal.reason, job.request) == ("invalid_request", None)
+        assert job.refusal.message.isprintable()
+        assert 0 < len(job.refusal.message) < 5000
+    said = [job.request_id, job.instance_ids, job.project, job.refusal and job.refusal.message]
     assert msgpack.unpackb(msgpack.packb(said)) == json.loads(json.dumps(said)) == said
 
 
