@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from conductor.api import views
 from conductor.api.gate import OPERATORS, READERS, SERVICES, By, allow
 from conductor.api.problems import answer
 from conductor.api.reading import StrictRoute
@@ -40,11 +41,11 @@ def routes(conductor: Conductor) -> APIRouter:
 
     def listing(kind: str, after: str | None, limit: int) -> Response:
         items, last = owners.page(ledger, kind, after, limit)
-        return answer({"items": items, "next": last})
+        return answer({"items": list(map(views.owner, items)), "next": last})
 
     def define(owner: str, record: Definition, by: str) -> Response:
         owners.define(ledger, {owner: record}, by)
-        return answer(owners.read(ledger, owner))
+        return answer(views.owner(owners.read(ledger, owner)))
 
     def remove(owner: str, by: str) -> Response:
         owners.remove(ledger, owner, by)
@@ -66,11 +67,16 @@ def routes(conductor: Conductor) -> APIRouter:
         selected = hosts.select(conductor.cell, hosts.parse_where(where))
         names = [name for name in selected if name > (after or "")]
         items = owners.read_all(ledger, [HOST + name for name in names[:limit]])
-        return answer({"items": items, "next": names[limit - 1] if names[limit:] else None})
+        return answer(
+            {
+                "items": list(map(views.owner, items)),
+                "next": names[limit - 1] if names[limit:] else None,
+            }
+        )
 
     @router.get("/hosts/{name}", dependencies=_READERS_AND_OWN_AGENT, responses=returns(HostStatus))
     def get_host(name: PathName) -> Response:
-        return answer(owners.read(ledger, HOST + name))
+        return answer(views.owner(owners.read(ledger, HOST + name)))
 
     @router.put("/hosts/{name}", dependencies=_OWN_AGENT, responses=returns(HostStatus))
     def put_host(name: PathName, host: HostBody, by: By) -> Response:
@@ -115,7 +121,7 @@ def routes(conductor: Conductor) -> APIRouter:
 
     @router.get("/pools/{name}", dependencies=READERS, responses=returns(PoolStatus))
     def get_pool(name: PathName) -> Response:
-        return answer(owners.read(ledger, POOL + name))
+        return answer(views.owner(owners.read(ledger, POOL + name)))
 
     @router.put("/pools/{name}", dependencies=OPERATORS, responses=returns(PoolStatus))
     def put_pool(name: PathName, pool: PoolBody, by: By) -> Response:
@@ -131,6 +137,8 @@ def routes(conductor: Conductor) -> APIRouter:
         """Report what is really free in a pool, for its `min_free`."""
         if heartbeat.instances is not None:
             raise InvalidRequestError("instances: only a host reports them")
+        if not heartbeat.healthy:
+            raise InvalidRequestError("healthy: only a host reports it")
         return await beat(POOL + name, heartbeat)
 
     @router.get("/quotas", dependencies=READERS, responses=returns(Page[QuotaStatus]))
@@ -139,7 +147,7 @@ def routes(conductor: Conductor) -> APIRouter:
 
     @router.get("/quotas/{project}", dependencies=READERS, responses=returns(QuotaStatus))
     def get_quota(project: PathName) -> Response:
-        return answer(owners.read(ledger, PROJECT + project))
+        return answer(views.owner(owners.read(ledger, PROJECT + project)))
 
     @router.put("/quotas/{project}", dependencies=OPERATORS, responses=returns(QuotaStatus))
     def put_quota(project: PathName, quota: Quota, by: By) -> Response:

@@ -18,7 +18,7 @@ from conductor.api.shapes import (
     Plan,
     returns,
 )
-from conductor.service import planning
+from conductor.service import explaining, planning
 from conductor.service.cell import View
 from conductor.service.conductor import Conductor
 from conductor.service.lane import Lane
@@ -26,7 +26,7 @@ from conductor.service.resilience import resilience as check_resilience
 from scheduler_worker.contract.events import Event, Failed
 from scheduler_worker.contract.fields import AttributeName, Json
 from scheduler_worker.contract.requests import Request
-from scheduler_worker.ledger import NotFoundError, history
+from scheduler_worker.ledger import history
 
 Cursor = Annotated[str | None, Query(pattern=r"^([0-9]{1,18}-[0-9]{1,18})?$")]
 
@@ -42,10 +42,8 @@ def routes(conductor: Conductor) -> APIRouter:
     @router.get("/explanations/{id}", responses=returns(Page[Explanation]))
     def explain(id: PathName) -> Response:
         """The stored decisions for a request or instance ID, oldest first."""
-        if found := history.about(ledger, id):
-            return answer({"items": list(map(views.explanation, found)), "next": None})
-        hours = cell.settings.retention_s / 3600
-        raise NotFoundError(f"There is no decision about {id} in the last {hours:g} hours")
+        found = explaining.decisions_about(ledger, id)
+        return answer({"items": list(map(views.explanation, found)), "next": None})
 
     @router.get("/events", responses=returns(Page[Event]))
     def events(after: Cursor = None, limit: Limit = 1000) -> Response:

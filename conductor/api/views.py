@@ -3,15 +3,59 @@
 import json
 
 from scheduler_worker.contract.events import timestamp
-from scheduler_worker.contract.fields import Json, from_milli
+from scheduler_worker.contract.fields import INSTANCES, Json, from_milli
+from scheduler_worker.contract.hosts import Host, Pool
 from scheduler_worker.engine.state.allocation import (
+    BUILDS,
+    HOST,
+    ONE,
+    PROJECT,
     Allocation,
     Site,
+    fresh_until,
     is_unexplained,
     pools_of,
     resources_of,
 )
 from scheduler_worker.ledger.history import Entry
+from scheduler_worker.ledger.owners import Owner
+from scheduler_worker.worker.rendering import render_amounts
+
+
+def owner(found: Owner) -> Json:
+    key, stored, account, now = found
+    used = dict(account.get("used", {}))
+    if key.startswith(PROJECT):
+        limits = json.loads(stored.definition)["limits"]
+        usage = render_amounts(dict.fromkeys(limits, 0) | used)
+        return {"project": key.removeprefix(PROJECT), "limits": limits, "used": usage}
+
+    instances, builds = used.pop(INSTANCES, 0) // ONE, used.pop(BUILDS, 0) // ONE
+    record = (Host if key.startswith(HOST) else Pool).model_validate_json(stored.definition)
+    capacity = {resource: each.capacity_milli for resource, each in record.inventory.items()}
+    view = record.model_dump(mode="json", exclude={"inventory"}) | {
+        "inventory": {
+            r: each.model_dump(exclude_none=True) for r, each in record.inventory.items()
+        },
+        "capacity": render_amounts(capacity),
+        "used": render_amounts(dict.fromkeys(capacity, 0) | used),
+        "free": render_amounts(account.get("free", {})),
+    }
+    if not key.startswith(HOST):
+        return view
+    stale = "unhealthy" in account or (fresh_until(account) or now) < now
+    penalty = account.get("penalised_until", 0)
+    return view | {
+        "state": "cordoned" if "cordon" in account else "stale" if stale else "ready",
+        "cordon_reason": account.get("cordon"),
+        "healthy": "unhealthy" not in account,
+        "health_reason": account.get("unhealthy"),
+        "last_heartbeat": timestamp(account["reported"]) if "reported" in account else None,
+        "penalised_until": timestamp(penalty) if penalty > now else None,
+        "instances": instances,
+        "builds": builds,
+        "overrides": stored.overrides,
+    }
 
 
 def instance(instance_id: str, allocation: Allocation) -> Json:

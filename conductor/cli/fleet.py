@@ -140,6 +140,8 @@ def _show_states(found: list[Json], as_json: bool) -> None:
 
 def _state(host: Json) -> str:
     reason = f" ({host['cordon_reason']})" if host["cordon_reason"] else ""
+    if not host.get("healthy", True):
+        reason += f", unhealthy: {host['health_reason'] or 'no reason given'}"
     penalty = f", ranks last until {host['penalised_until']}" if host["penalised_until"] else ""
     return f"{host['state']}{reason}{penalty}"
 

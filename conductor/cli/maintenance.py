@@ -100,6 +100,10 @@ def audit(
         float | None,
         typer.Option(min=0, max=3600, help="Seconds a boot or deletion may take; by default 300."),
     ] = None,
+    strict: Annotated[
+        bool,
+        typer.Option("--strict", help="Also exit with 1 on a broken rule or an overfull host."),
+    ] = False,
     url: o.Url = None,
     as_json: o.AsJson = False,
 ) -> None:
@@ -126,7 +130,8 @@ def audit(
         say("Nothing was changed. `conductor audit --repair --yes` makes these repairs.")
     if as_json:
         records([report])
-    raise typer.Exit(bool(report["drift"]))
+    standing = any(finding["kind"] != "settling" for finding in report["findings"])
+    raise typer.Exit(bool(report["drift"]) or (strict and standing))
 
 
 def _agreed(count: int) -> bool:

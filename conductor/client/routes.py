@@ -136,8 +136,13 @@ class Client(Transport):
         host: str,
         free: Mapping[str, float] | None = None,
         instances: Sequence[str] | None = None,
+        *,
+        healthy: bool = True,
+        reason: str = "",
     ) -> None:
-        beat = {"free": None if free is None else dict(free), "instances": instances}
+        beat: Json = {"free": None if free is None else dict(free), "instances": instances}
+        if not healthy:
+            beat |= {"healthy": False, "reason": reason}
         self.call("POST", "hosts", host, "heartbeat", body=beat)
 
     def put_pool(self, pool: Pool | PoolStatus | Mapping[str, Any]) -> PoolStatus:

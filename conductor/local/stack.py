@@ -87,14 +87,14 @@ class Stack:
         self._exit.callback(redis.stop)
         ledger = Ledger(load_settings(redis_url=self.redis_url))
         self._exit.callback(ledger.close)
-        self._wait("Redis", lambda: presence.gauges(ledger) is not None)
+        self._wait("Redis", lambda: presence.count_workers(ledger) >= 0)
         presence.forget_workers(ledger)
 
         self._exit.callback(self._stop_ours)
         self._run("conductor", "conductor", "serve", "--port", str(self._port))
         for number in range(self._workers):
             self._run(f"worker-{number + 1}", "scheduler_worker")
-        self._wait("The workers", lambda: presence.gauges(ledger).workers >= self._workers)
+        self._wait("The workers", lambda: presence.count_workers(ledger) >= self._workers)
         with httpx.Client(trust_env=False, verify=False) as http:
             self._wait("The conductor", lambda: http.get(f"{self.url}/readyz").is_success)
 

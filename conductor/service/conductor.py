@@ -62,6 +62,7 @@ class Conductor:
         self._start(line.try_heads, 0.02)
         self._start(line.try_whole, 0.1)
         self._start(upkeep.expire_holds, 0.1)
+        self._start(upkeep.watch_hosts, 0.25)
         self._start(upkeep.publish_events, 0.2)
         self._start(upkeep.resend_requests, min(1, settings.resend_after_s))
         self._start(upkeep.trim_history, 1)

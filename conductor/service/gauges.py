@@ -7,14 +7,15 @@ import numpy as np
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from conductor.service.auditing import DRIFT
+from conductor.service.auditing import DRIFT, UNREPAIRABLE
 from conductor.service.cell import Cell
 from conductor.service.resilience import UNABSORBABLE
 from conductor.service.sender import Sender
 from scheduler_worker.contract.fields import USUAL_RESOURCES
 from scheduler_worker.engine.state.fleet import Fleet
-from scheduler_worker.ledger import LedgerUnavailableError, presence
-from scheduler_worker.ledger.server import check_ready
+from scheduler_worker.ledger import Ledger, LedgerUnavailableError, presence
+from scheduler_worker.ledger.backlog import backlog
+from scheduler_worker.ledger.server import check_ready, memory
 
 _MOST_RESOURCES = 32
 
@@ -28,10 +29,11 @@ class CellGauges(Collector):
         gauges = [_gauge("broker_up", "Whether the broker answers", self._sender.broker_is_up)]
         writable = False
         with suppress(LedgerUnavailableError):
-            gauges += _work(presence.gauges(self._cell.ledger))
+            ledger = self._cell.ledger
+            gauges += [*_work(ledger), *_findings(presence.findings(ledger)), *_memory(ledger)]
             # A Redis that is full, or short of replicas, answers reads and places nothing.
             with suppress(LedgerUnavailableError):
-                check_ready(self._cell.ledger)
+                check_ready(ledger)
                 writable = True
             with self._cell.world() as world:
                 gauges += [*_hosts(world.fleet), *_amounts(world.fleet)]
@@ -42,23 +44,44 @@ def _gauge(name: str, help_text: str, value: float) -> GaugeMetricFamily:
     return GaugeMetricFamily(f"scheduler_{name}", help_text, float(value))
 
 
-def _work(cell: presence.Gauges) -> Iterator[GaugeMetricFamily]:
+def _work(ledger: Ledger) -> Iterator[GaugeMetricFamily]:
+    def age(since: float | None) -> float:
+        return max(0, now - (since or now)) / 1000
+
+    now, cell = ledger.now(), backlog(ledger)
     yield _gauge("pending_requests", "Requests without an outcome", cell.pending)
     yield _gauge("waiting_requests", "Pending requests that wait for room", cell.waiting)
     yield _gauge(
         "queued_requests", "Pending requests that wait for a worker", cell.pending - cell.waiting
     )
-    yield _gauge("oldest_pending_seconds", "Age of the oldest request", cell.oldest_pending_s)
-    yield _gauge("oldest_queued_seconds", "Longest wait for a worker, now", cell.oldest_queued_s)
+    yield _gauge("oldest_pending_seconds", "Age of the oldest request", age(cell.accepted))
+    yield _gauge("oldest_queued_seconds", "Longest wait for a worker, now", age(cell.queued))
     yield _gauge(
-        "oldest_unpublished_seconds", "Age of the outbox's oldest event", cell.oldest_unpublished_s
+        "oldest_unpublished_seconds", "Age of the outbox's oldest event", age(cell.unpublished)
     )
-    yield _gauge("workers", "Workers heard from lately", cell.workers)
-    yield _gauge("audit_drift", "Drift left by the last audit", cell.findings.get(DRIFT, 0))
+    yield _gauge("workers", "Workers heard from lately", presence.count_workers(ledger))
+
+
+def _memory(ledger: Ledger) -> Iterator[GaugeMetricFamily]:
+    used, limit = memory(ledger) or (0, 0)
+    if used:
+        yield _gauge("ledger_memory_bytes", "Memory that the ledger's Redis uses", used)
+    if limit:
+        yield _gauge("ledger_memory_limit_bytes", "Its maxmemory, or else its machine's", limit)
+
+
+def _findings(found: dict[str, int]) -> Iterator[GaugeMetricFamily]:
+    by_kind = GaugeMetricFamily(
+        "scheduler_audit_findings", "What the last audit found and no repair mends", labels=["kind"]
+    )
+    for kind in UNREPAIRABLE:
+        by_kind.add_metric([kind], found.get(kind, 0))
+    yield by_kind
+    yield _gauge("audit_drift", "Drift left by the last audit", found.get(DRIFT, 0))
     yield _gauge(
         "unabsorbable_hosts",
         "Hosts whose VMs would not all fit elsewhere, at the last check",
-        cell.findings.get(UNABSORBABLE, 0),
+        found.get(UNABSORBABLE, 0),
     )
 
 

@@ -6,7 +6,7 @@ from conductor.service import auditing
 from conductor.service.cell import Cell
 from conductor.service.resilience import UNABSORBABLE, resilience
 from scheduler_worker.bus import open_bus
-from scheduler_worker.ledger import history, instances, presence, requests
+from scheduler_worker.ledger import history, instances, owners, presence, requests
 from scheduler_worker.runtime.logs import log
 
 _AT_ONCE = 500
@@ -56,6 +56,10 @@ class Upkeep:
         for instance_id, host in instances.expire(self._ledger, _AT_ONCE):
             self._expired.inc()
             log.warning("hold expired", instance_id=instance_id, host=host)
+
+    def watch_hosts(self) -> None:
+        for host in owners.announce_silent(self._ledger, _AT_ONCE):
+            log.warning("host is stale", host=host)
 
     def trim_history(self) -> None:
         for _ in range(_MOST_ROUNDS):

@@ -13,6 +13,8 @@ SELECTED = "placement.selected"
 FAILED = "placement.failed"
 WAITING = "placement.waiting"
 EXPIRED = "allocation.expired"
+REPAIRED = "audit.repaired"
+HOST_EVENTS = ("host.stale", "host.unhealthy", "host.cordoned", "host.ready", "host.removed")
 
 
 class Reason(StrEnum):
@@ -39,6 +41,7 @@ class Event(Reply):
     type: str
     event_id: str
     time: str
+    cell: str | None = None
     request_id: str | None = None
     instance_ids: list[str | None] = Field(default_factory=list)
     project: str | None = None
@@ -109,11 +112,31 @@ class Expired(Event):
     host: str
 
 
+class HostChanged(Event):
+    host: str
+    reason: str | None = None
+    """Why it is cordoned or unhealthy."""
+
+
+class Released(Reply):
+    instance_id: str
+    host: str
+    project: str
+
+
+class Repaired(Event):
+    type: Literal["audit.repaired"]
+    released: list[Released]
+    rebuilt: list[str]
+
+
 _KINDS: dict[str, type[Event]] = {
     SELECTED: Selected,
     FAILED: Failed,
     WAITING: Failed,
     EXPIRED: Expired,
+    REPAIRED: Repaired,
+    **dict.fromkeys(HOST_EVENTS, HostChanged),
 }
 
 

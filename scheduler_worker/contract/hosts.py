@@ -136,6 +136,10 @@ class Heartbeat(Record):
     """What is really free now, for `min_free`."""
     instances: list[Name] | None = Field(None, max_length=limits.MAX_REPORTED_INSTANCES)
     """Every VM on the host, for the audit."""
+    healthy: StrictBool = True
+    """If not, the host takes no new VM until a heartbeat that is."""
+    reason: Text = ""
+    """Why it is not healthy."""
 
 
 class PoolStatus(Reply):
@@ -155,6 +159,9 @@ class HostStatus(PoolStatus):
     heartbeat_s: float | None
     state: HostState
     cordon_reason: str | None
+    healthy: bool = True
+    """False if its last heartbeat said so. It is then `stale`, although it may be alive."""
+    health_reason: str | None = None
     last_heartbeat: str | None
     penalised_until: str | None
     instances: int

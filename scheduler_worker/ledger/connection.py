@@ -102,9 +102,11 @@ class Ledger:
             if (done := done + len(answer["results"])) == len(packed):
                 return
 
-    def run_each(self, name: str, items: Sequence[Any], *, durable: bool = True) -> list[Any]:
+    def run_each(
+        self, name: str, items: Sequence[Any], args: Any = (), *, durable: bool = True
+    ) -> list[Any]:
         """The result for each item of a batch."""
-        answers = self.run_batch(name, items, durable=durable)
+        answers = self.run_batch(name, items, args, durable=durable)
         return [result for answer in answers for result in answer["results"]]
 
     def migrate(self) -> None:

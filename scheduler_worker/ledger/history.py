@@ -7,6 +7,7 @@ from scheduler_worker.contract.events import FAILED
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.ledger.connection import Ledger, as_bytes, unpack
 from scheduler_worker.ledger.constants import DIGEST_LENGTH
+from scheduler_worker.runtime.ids import event_head
 
 _FAILURES_SEARCHED = 2000
 START = "0-0"
@@ -35,6 +36,11 @@ def split_outcome(raw: bytes) -> Outcome:
 
 def entry_order(entry: str) -> tuple[int, ...]:
     return tuple(map(int, entry.split("-")))
+
+
+def event_template(ledger: Ledger, kind: str = "") -> Json:
+    """The common fields of the events that a script makes. It derives an ID for each."""
+    return event_head(kind) | {"cell": ledger.settings.cell, "warnings": []}
 
 
 def events_after(ledger: Ledger, after: str | None, limit: int) -> tuple[list[Json], str]:
@@ -67,6 +73,13 @@ def about(ledger: Ledger, name: str) -> list[Entry]:
     found = ledger.read(*commands, durable=True) if commands else []
     pairs = (fields[1::2] for each in found for _, fields in each)
     return [Entry(unpack(event), unpack(why) if why else {}) for event, why in pairs]
+
+
+def dropped_until(ledger: Ledger) -> int | None:
+    """The time of the latest event that has been trimmed, if any has."""
+    state = ledger.read(("GET", ledger.key("state")))[0]
+    trimmed = state and unpack(state).get("trimmed")
+    return entry_order(trimmed)[0] if trimmed else None
 
 
 def lease_unpublished(ledger: Ledger, limit: int) -> tuple[list[str], list[bytes]]:

@@ -3,16 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from scheduler_worker.contract.events import EXPIRED
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.engine.state.allocation import Allocation
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger import changes
 from scheduler_worker.ledger.connection import ConflictError, Ledger, NotFoundError, unpack
 from scheduler_worker.ledger.constants import OVERFLOW
+from scheduler_worker.ledger.history import event_template
 from scheduler_worker.ledger.plan import Plan, make_plan
 from scheduler_worker.ledger.requests import cancelled_template
-from scheduler_worker.runtime.ids import event_head
 
 
 class Release(NamedTuple):
@@ -79,7 +78,7 @@ def settle(
 
 def release(ledger: Ledger, releases: Sequence[Release]) -> tuple[list[str], int]:
     """`released`, `absent` or `mismatch` for each, and how many requests that cancelled."""
-    items, args = [each._asdict() for each in releases], {"template": cancelled_template()}
+    items, args = [each._asdict() for each in releases], {"template": cancelled_template(ledger)}
     answers = list(ledger.run_batch("release", items, args))
     results = [result for answer in answers for result in answer["results"]]
     return results, sum(answer["cancelled"] for answer in answers)
@@ -96,5 +95,5 @@ def forget(ledger: Ledger, allocations: Mapping[str, Allocation], change: Json) 
 
 def expire(ledger: Ledger, limit: int) -> list[tuple[str, str]]:
     """Free overdue holds. Returns each one's instance and host."""
-    args = {"limit": limit, "template": event_head(EXPIRED) | {"warnings": []}}
+    args = {"limit": limit, "event": event_template(ledger)}
     return [(name, host) for name, host in ledger.run("expire", args, durable=False)]

@@ -1,25 +1,32 @@
 """Hosts, pools and quotas: defined, edited, read back, cordoned, heard from and removed."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from scheduler_worker.contract.events import timestamp
-from scheduler_worker.contract.fields import INSTANCES, Json, from_milli, to_milli
-from scheduler_worker.contract.hosts import Heartbeat, Host, Pool
+from scheduler_worker.contract.fields import Json, to_milli
+from scheduler_worker.contract.hosts import Heartbeat
 from scheduler_worker.contract.patches import leaves
 from scheduler_worker.engine.state.allocation import (
-    BUILDS,
     HOST,
-    ONE,
-    PROJECT,
     Account,
-    fresh_until,
 )
 from scheduler_worker.ledger import changes, definitions
 from scheduler_worker.ledger.changes import ANONYMOUS
 from scheduler_worker.ledger.connection import ConflictError, Ledger, NotFoundError
-from scheduler_worker.ledger.definitions import Definition, Revision, kind_and_name, spoken
+from scheduler_worker.ledger.definitions import Definition, Revision, Stored, kind_and_name, spoken
+from scheduler_worker.ledger.history import event_template
 from scheduler_worker.ledger.overrides import Layers
+
+_PAGE = 5000
+
+
+class Owner(NamedTuple):
+    """A host, pool or quota as it is stored, at the time `now`."""
+
+    key: str
+    stored: Stored
+    account: Account
+    now: int
 
 
 def define(ledger: Ledger, records: Mapping[str, Definition], by: str = ANONYMOUS) -> None:
@@ -60,9 +67,12 @@ def remove(ledger: Ledger, owner: str, by: str = ANONYMOUS) -> None:
 
 def remove_all(ledger: Ledger, owners: Sequence[str], change: Json) -> list[str]:
     """Remove owners of one kind. Returns those that stay, because they are in use."""
-    answer = ledger.run("remove", {"owners": owners, "change": change})
-    changes.announce(change, answer["removed"])
-    return list(answer["in_use"])
+    in_use = []
+    args = {"change": change, "event": event_template(ledger)}
+    for answer in ledger.run_batch("remove", owners, args):
+        changes.announce(change, answer["removed"])
+        in_use += answer["in_use"]
+    return in_use
 
 
 def cordon(
@@ -82,13 +92,15 @@ def cordon_all(
     keep_reason: bool = False,
     source: str | None = None,
 ) -> None:
-    """All or none. The change is recorded with the names of the hosts that it altered."""
+    """None changes if one is unknown. The change is recorded with the names of those altered."""
     hosts = [{"name": name, "reason": reason} for name, reason in reasons.items()]
-    args = {"hosts": hosts, "keep_reason": keep_reason, "source": source, "change": change}
-    answer = ledger.run("cordon", args)
-    if "unknown" in answer:
-        raise NotFoundError(f"There is no host {answer['unknown']}")
-    changes.announce(change, answer["changed"])
+    for part in (list(reasons)[start : start + _PAGE] for start in range(0, len(hosts), _PAGE)):
+        known = ledger.read(("ZMSCORE", ledger.key("owners"), *(HOST + name for name in part)))[0]
+        if None in known:
+            raise NotFoundError(f"There is no host {part[known.index(None)]}")
+    args = {"keep_reason": keep_reason, "source": source, "change": change}
+    for answer in ledger.run_batch("cordon", hosts, args | {"event": event_template(ledger)}):
+        changes.announce(change, answer["changed"])
 
 
 def heartbeats(ledger: Ledger, beats: Sequence[tuple[str, Heartbeat]]) -> list[bool]:
@@ -98,20 +110,29 @@ def heartbeats(ledger: Ledger, beats: Sequence[tuple[str, Heartbeat]]) -> list[b
             "owner": owner,
             "free": beat.free and {name: to_milli(amount) for name, amount in beat.free.items()},
             "instances": beat.instances,
+            "unhealthy": None if beat.healthy else beat.reason,
         }
         for owner, beat in beats
     ]
-    return ledger.run_each("heartbeat", items, durable=False)
+    return ledger.run_each("heartbeat", items, {"event": event_template(ledger)}, durable=False)
 
 
-def read(ledger: Ledger, owner: str) -> Json:
+def announce_silent(ledger: Ledger, limit: int) -> list[str]:
+    """Make the events for hosts that have fallen silent, and return their names."""
+    args = {"limit": limit, "event": event_template(ledger)}
+    return list(ledger.run("watch_hosts", args, durable=False))
+
+
+def read(ledger: Ledger, owner: str) -> Owner:
     found = read_all(ledger, [owner])
     if not found:
         raise NotFoundError(f"There is no {spoken(owner)}")
     return found[0]
 
 
-def page(ledger: Ledger, kind: str, after: str | None, limit: int) -> tuple[list[Json], str | None]:
+def page(
+    ledger: Ledger, kind: str, after: str | None, limit: int
+) -> tuple[list[Owner], str | None]:
     """Owners of one kind (HOST, POOL or PROJECT) in name order, and the name to go on after."""
     span = (f"({kind}{after or ''}", f"({kind[:-1]}0")  # "0" is the character after the slash
     command = ("ZRANGE", ledger.key("owners"), *span, "BYLEX", "LIMIT", 0, limit + 1)
@@ -120,47 +141,11 @@ def page(ledger: Ledger, kind: str, after: str | None, limit: int) -> tuple[list
     return read_all(ledger, owners[:limit]), last
 
 
-def read_all(ledger: Ledger, owners: list[str]) -> list[Json]:
+def read_all(ledger: Ledger, owners: list[str]) -> list[Owner]:
     stored, accounts = definitions.stored(ledger, owners), ledger.fields("accounts", owners)
     now = ledger.now()
     return [
-        _view(owner, each.definition, account, now)
-        | ({"overrides": each.overrides} if owner.startswith(HOST) else {})
+        Owner(owner, each, account, now)
         for owner, each, account in zip(owners, stored, accounts, strict=True)
         if each.definition and account
     ]
-
-
-def _view(owner: str, definition: str, account: Account, now: int) -> Json:
-    used = dict(account.get("used", {}))
-    if owner.startswith(PROJECT):
-        limits = json.loads(definition)["limits"]
-        usage = _amounts(dict.fromkeys(limits, 0) | used)
-        return {"project": owner.removeprefix(PROJECT), "limits": limits, "used": usage}
-
-    instances, builds = used.pop(INSTANCES, 0) // ONE, used.pop(BUILDS, 0) // ONE
-    record = (Host if owner.startswith(HOST) else Pool).model_validate_json(definition)
-    capacity = {resource: each.capacity_milli for resource, each in record.inventory.items()}
-    view = record.model_dump(mode="json", exclude={"inventory"}) | {
-        "inventory": {
-            r: each.model_dump(exclude_none=True) for r, each in record.inventory.items()
-        },
-        "capacity": _amounts(capacity),
-        "used": _amounts(dict.fromkeys(capacity, 0) | used),
-        "free": _amounts(account.get("free", {})),
-    }
-    if not owner.startswith(HOST):
-        return view
-    stale, penalty = (fresh_until(account) or now) < now, account.get("penalised_until", 0)
-    return view | {
-        "state": "cordoned" if "cordon" in account else "stale" if stale else "ready",
-        "cordon_reason": account.get("cordon"),
-        "last_heartbeat": timestamp(account["reported"]) if "reported" in account else None,
-        "penalised_until": timestamp(penalty) if penalty > now else None,
-        "instances": instances,
-        "builds": builds,
-    }
-
-
-def _amounts(milli: dict[str, int]) -> Json:
-    return {resource: from_milli(amount) for resource, amount in milli.items()}

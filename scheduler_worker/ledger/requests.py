@@ -9,8 +9,7 @@ from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.requests import Request
 from scheduler_worker.ledger.connection import Ledger, NotFoundError, as_bytes, unpack
 from scheduler_worker.ledger.constants import DIGEST_LENGTH, ORDER_DIGITS
-from scheduler_worker.ledger.history import split_outcome
-from scheduler_worker.runtime.ids import event_head
+from scheduler_worker.ledger.history import event_template, split_outcome
 
 
 class Status(NamedTuple):
@@ -74,14 +73,16 @@ def look_up(ledger: Ledger, request_ids: Sequence[str]) -> list[Status]:
     ]
 
 
-def cancelled_template() -> Json:
+def cancelled_template(ledger: Ledger) -> Json:
     outcome = failure(Reason.CANCELLED, "The request was cancelled")
-    return event_head(FAILED) | outcome | {"warnings": []}
+    return event_template(ledger, FAILED) | outcome
 
 
 def cancel(ledger: Ledger, request_id: str) -> tuple[Json, bool]:
     """The request's final event, and whether this call made it."""
-    answer = ledger.run("cancel", {"request_id": request_id, "template": cancelled_template()})
+    answer = ledger.run(
+        "cancel", {"request_id": request_id, "template": cancelled_template(ledger)}
+    )
     if "event" not in answer:
         raise NotFoundError(f"There is no request {request_id}")
     return unpack(as_bytes(answer["event"])), bool(answer["cancelled"])

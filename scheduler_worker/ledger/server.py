@@ -18,12 +18,8 @@ def check_server(ledger: Ledger) -> list[str]:
         raise UnfitServerError(
             f"The ledger has format {int(stored)}, and this release knows only {FORMAT}: upgrade it"
         )
-    try:
-        text = ledger.read(("INFO",))[0].decode()
-    except LedgerUnavailableError:
-        ledger.read(("PING",))
+    if (info := _info(ledger, "default")) is None:
         return ["Redis forbids INFO: make sure of version 7, noeviction and the append-only file"]
-    info = dict(line.partition(":")[::2] for line in text.splitlines())
 
     version = info.get("redis_version", "7")
     if int(version.partition(".")[0]) < 7:
@@ -40,3 +36,21 @@ def check_server(ledger: Ledger) -> list[str]:
 def check_ready(ledger: Ledger) -> None:
     """Raise LedgerUnavailableError unless a placement could be written now."""
     ledger.run_each("accept", [])
+
+
+def memory(ledger: Ledger) -> tuple[int, int] | None:
+    """The bytes that count towards Redis's limit, and that limit or else the machine's memory."""
+    if (info := _info(ledger, "memory")) is None:
+        return None
+    used = int(info["used_memory"]) - int(info.get("mem_not_counted_for_evict", 0))
+    return used, int(info.get("maxmemory", 0)) or int(info.get("total_system_memory", 0))
+
+
+def _info(ledger: Ledger, section: str) -> dict[str, str] | None:
+    """None if the server answers, and forbids INFO."""
+    try:
+        text = ledger.read(("INFO", section))[0].decode()
+    except LedgerUnavailableError:
+        ledger.read(("PING",))
+        return None
+    return dict(line.partition(":")[::2] for line in text.splitlines())

@@ -35,7 +35,7 @@ class Books:
             n: views.instance(n, vm) for n, vm in instances.page(ledger, 0, 10_000)[0].items()
         }
         self.hosts, self.pools, self.quotas = (
-            {each.get("name") or each["project"]: each for each in page}
+            {each.get("name") or each["project"]: each for each in map(views.owner, page)}
             for page, _ in (
                 owners.page(ledger, k, None, 99) for k in ("host/", "pool/", "project/")
             )

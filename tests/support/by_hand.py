@@ -29,7 +29,7 @@ class ByHand:
         owners.define(self.ledger, {f"host/{each['name']}": Host(**each) for each in hosts})
 
     def adopt(self, vms):
-        adopt(self.cell, {name: Adoption(**vm) for name, vm in vms.items()}, replace=False)
+        adopt(self.cell, {name: Adoption(**vm) for name, vm in vms.items()}, "merge")
 
     def accept(self, *bodies):
         """The requests as a worker takes them from the queue."""
@@ -51,4 +51,4 @@ class ByHand:
         snapshot = take_snapshot(self.ledger)
         world = snapshot.world(policy_of(self.cell.settings))
         found = audit.audit(self.ledger, snapshot, world, audit.GRACE_S)
-        return [each for each in found if each.kind in audit.DRIFT]
+        return [each for each in found if each.to_json()["drift"]]

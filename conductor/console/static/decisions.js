@@ -50,6 +50,9 @@ function account(outcome, choices, id) {
   if (outcome.type === "allocation.expired") {
     return verdict("waiting", "expired", `Not confirmed in time, and lost ${outcome.host}`);
   }
+  if (outcome.type === "audit.repaired") {
+    return verdict("waiting", "released", "An audit released it: its host did not report it");
+  }
   if (outcome.type !== "placement.selected") return refusal(outcome);
   const all = outcome.selections.map((selection, index) => [selection, choices[index]]);
   const own = all.filter(([selection]) => selection.instance_id === id);

@@ -109,7 +109,7 @@ class Table:
             self._note_change(row)
         self.revision[row] = account.get("revision", 0)
         self.cordoned[row] = "cordon" in account
-        self.fresh_until[row] = fresh_until(account) or UNLIMITED
+        self.fresh_until[row] = 0 if "unhealthy" in account else fresh_until(account) or UNLIMITED
         self.penalised_until[row] = account.get("penalised_until", 0)
         if "min_free" in account and (low := low_resources(account)):
             self.low[name] = low

@@ -1,12 +1,13 @@
 #!lua flags=allow-oom
--- needs: books changes
+-- needs: books changes requests notices
 --
 -- Cordons hosts, or without a reason uncordons them. Claims planned before either are refused.
 -- An import's `source` may change only a cordon of its own; anyone else's cordon takes that over.
 --
--- args: hosts, each with name and reason; source; keep_reason to leave an existing cordon's reason;
---   and change, to be recorded with the names of the hosts that changed.
--- Replies with those names, or with the name of a host that is unknown.
+-- items: hosts, each with name and reason.
+-- args: source; keep_reason to leave an existing cordon's reason; event; and change, to be recorded
+--   with the names of the hosts that changed.
+-- Replies with those names. A host that is gone is passed over.
 
 local function cordon(account, reason)
   if account.cordon and args.source and account.cordon_source ~= args.source then return false end
@@ -19,13 +20,17 @@ local function cordon(account, reason)
 end
 
 local changed = {}
-for _, host in ipairs(args.hosts) do
-  local account = get('accounts', HOST .. host.name)
-  if not account then return reply({unknown = host.name}) end
-  if cordon(account, host.reason) then
-    put_account(HOST .. host.name, account)
-    changed[#changed + 1] = host.name
-  end
-end
+local results = each(items, function(host)
+  local owner = HOST .. host.name
+  local account = get('accounts', owner)
+  local was_cordoned = account and account.cordon
+  if not (account and cordon(account, host.reason)) then return false end
+  put_account(owner, account)
+  changed[#changed + 1] = host.name
+  if host.reason and not was_cordoned then notify_of_host(owner, 'cordoned', account.cordon) end
+  if not (host.reason or account.silent) then notify_of_state(owner, account) end
+  return true
+end)
 record_change(args.change, changed)
-return save_and_reply({changed = changed})
+post(now)
+return save_and_reply({results = results, changed = changed})

@@ -53,6 +53,7 @@ local function define(item)
   account.revision = next_seq()
   account.defined, state.defined = account.revision, account.revision
   put_account(item.owner, account)
+  expect_heartbeat(item.owner, account)
   put('definitions', item.owner, item.definition)
   rank('owners', item.owner, 0)
   rank('removed', item.owner, nil)

@@ -1,9 +1,9 @@
 #!lua flags=allow-oom
--- needs: books requests
+-- needs: books requests notices
 --
 -- Frees a bounded number of holds that were not confirmed in time, each with an event.
 --
--- args: limit, and template: an `allocation.expired` event that names no instance yet.
+-- args: limit, event.
 -- Replies with the instance and host of each.
 
 local expired = {}
@@ -14,11 +14,9 @@ for _, id in ipairs(due) do
   if old then
     replace(id, nil)
     made_room()
-    local event = copy(args.template)
-    event.event_id = string.sub(redis.sha1hex(event.event_id .. id), 1, 32)
-    event.request_id, event.instance_ids = old.site.claim, {id}
-    event.project, event.host = old.project, old.site.host
-    announce(cmsgpack.pack(event), '', {id})
+    notify('allocation.expired', {
+      request_id = old.site.claim, instance_ids = {id}, project = old.project, host = old.site.host,
+    })
     expired[#expired + 1] = {id, old.site.host}
   end
   if must_stop() then break end

@@ -1,13 +1,13 @@
 #!lua flags=allow-oom
--- needs: books changes removal retired
+-- needs: books changes removal retired requests notices
 --
 -- Deletes hosts or pools that nothing is charged to, or projects' quotas.
 --
--- args: owners, and change, to be recorded with the names of those that went.
+-- items: owners. args: event, and change, to be recorded with the names of those that went.
 -- Replies with those names, and with the owners that stay because they are in use.
 
 local removed, in_use = {}, {}
-for _, owner in ipairs(args.owners) do
+local results = each(items, function(owner)
   local account, kind, name = get('accounts', owner), string.match(owner, '(.-/)(.*)')
   if account and account.used and kind ~= PROJECT then
     in_use[#in_use + 1] = owner
@@ -16,8 +16,11 @@ for _, owner in ipairs(args.owners) do
     removed[#removed + 1] = name
     if kind == HOST then
       retire(owner, {time = now, cordon = account.cordon, cordon_source = account.cordon_source})
+      notify_of_host(owner, 'removed')
     end
   end
-end
+  return true
+end)
 record_change(args.change, removed)
-return save_and_reply({removed = removed, in_use = in_use})
+post(now)
+return save_and_reply({results = results, removed = removed, in_use = in_use})

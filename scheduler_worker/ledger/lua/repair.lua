@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- needs: books
+-- needs: books requests notices
 --
 -- Mends what an audit found, although the ledger has moved on since its snapshot.
 --
@@ -7,11 +7,12 @@
 -- must happen once only, hence the count of repairs. Anything else is touched only if it is still
 -- as the audit saw it.
 --
--- args: repairs (the count at the snapshot), counters {owner, resource, difference},
---   fields {hash, field, seen, right}, and releases {instance_id, revision}.
--- Replies with how many were mended, or false if another repair came first.
+-- items: fixes, each with a subject and one of these kinds: counter {owner, resource, difference},
+--   field {hash, field, seen, right}, release {revision}.
+-- args: repairs (the count at the snapshot), event.
+-- Replies with whether each was mended, or with no results if another repair came first.
 
-if (state.repairs or 0) ~= args.repairs then return reply(false) end
+if (state.repairs or 0) ~= args.repairs then return reply({results = {}, overtaken = true}) end
 state.repairs = args.repairs + 1
 
 local function equal(a, b)
@@ -25,19 +26,31 @@ local function equal(a, b)
   return true
 end
 
-local mended = #args.counters
-for _, fix in ipairs(args.counters) do charge(fix.owner, {[fix.resource] = fix.difference}, 1) end
-for _, fix in ipairs(args.fields) do
-  if equal(get(fix.hash, fix.field), fix.seen) then
-    put(fix.hash, fix.field, fix.right)
-    mended = mended + 1
-  end
+local done, FIXES = {instance_ids = {}, released = {}, rebuilt = {}}, {}
+
+function FIXES.counter(fix)
+  charge(fix.owner, {[fix.resource] = fix.difference}, 1)
+  table.insert(done.rebuilt, fix.subject .. ': ' .. fix.resource)
+  return true
 end
-for _, fix in ipairs(args.releases) do
-  if revision_of(get('allocations', fix.instance_id)) == fix.revision then
-    replace(fix.instance_id, nil)
-    mended = mended + 1
-  end
+
+function FIXES.field(fix)
+  if not equal(get(fix.hash, fix.field), fix.seen) then return false end
+  put(fix.hash, fix.field, fix.right)
+  table.insert(done.rebuilt, fix.subject)
+  return true
 end
+
+function FIXES.release(fix)
+  if revision_of(get('allocations', fix.subject)) ~= fix.revision then return false end
+  local old = replace(fix.subject, nil)
+  table.insert(done.instance_ids, fix.subject)
+  table.insert(done.released, {instance_id = fix.subject, host = old.site.host, project = old.project})
+  return true
+end
+
+local results = each(items, function(fix) return FIXES[fix.kind](fix) end)
+if done.released[1] or done.rebuilt[1] then notify('audit.repaired', done) end
 made_room()
-return save_and_reply(mended)
+post(now)
+return save_and_reply({results = results})

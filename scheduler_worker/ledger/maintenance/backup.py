@@ -19,7 +19,7 @@ HISTORY = ("event", "outcome", "change")
 """The kinds of line that depend on no other."""
 
 _PAGE = 500
-_STATUS = ("free", "reported", "penalised_until", "failed_boots", "cordon_source")
+_STATUS = ("free", "reported", "penalised_until", "failed_boots", "cordon_source", "unhealthy")
 
 
 def export(ledger: Ledger) -> Iterator[Json]:

@@ -33,6 +33,7 @@ class _Status(Record):
         penalised_until: Whole | None = None
         failed_boots: dict[Text, Whole] | None = None
         cordon_source: Name | None = None
+        unhealthy: Text | None = None
 
     class Report(Record):
         time: Whole

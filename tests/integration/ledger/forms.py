@@ -46,11 +46,13 @@ def _commands(client, key):
 
 def contents(ledger):
     """All that the API would tell, but for the two fields of a host that follow the clock."""
-    hosts, pools, quotas = (owners.page(ledger, k, None, ALL)[0] for k in (HOST, POOL, PROJECT))
+    hosts, pools, quotas = (
+        list(map(views.owner, owners.page(ledger, k, None, ALL)[0])) for k in (HOST, POOL, PROJECT)
+    )
     for host in hosts:
         del host["state"], host["penalised_until"]
     events, cursor = history.events_after(ledger, None, ALL)
-    request_ids = sorted({event["request_id"] for event in events})
+    request_ids = sorted({event["request_id"] for event in events} - {None})
     instance_ids = sorted({name for event in events for name in event["instance_ids"]})
     statuses = requests.look_up(ledger, request_ids)
     return {

@@ -76,6 +76,7 @@ end
 
 local function book_group(id, allocation, group, sign)
   local key, domains = group_key(allocation, group), domains_of(allocation, group)
+  spend(4, 0)
   local head = get('groups', key) or {
     policy = group.policy, scope = group.scope, max_per_domain = group.max_per_domain,
     size = 0, places = 0, straddling = 0,
@@ -143,6 +144,13 @@ end
 
 local function is_stale(account)
   return account.heartbeat_ms and now > account.seen + account.heartbeat_ms
+end
+
+-- Lists a host by when its silence is next worth a look. `silent` says that it was announced as stale.
+local function expect_heartbeat(owner, account)
+  local due = account.heartbeat_ms and account.seen + account.heartbeat_ms
+  if account.silent then due = not is_stale(account) and 0 end
+  rank('heartbeats_due', owner, due)
 end
 
 -- Counts a failed boot against a host. A project is one source however often it retries, so that

@@ -34,11 +34,11 @@ local function overflows(applied)
   end)
 end
 
--- Returns the account of a cordoned or stale host on which the plan makes a VM arrive or grow.
+-- Returns the account of a cordoned, unhealthy or stale host on which the plan makes a VM arrive or grow.
 local function grows_on_closed_host(applied)
   for _, change in ipairs(applied) do
     local host = change.new and get('accounts', HOST .. (change.new.target or change.new.site).host)
-    if host and (host.cordon or is_stale(host)) then
+    if host and (host.cordon or host.unhealthy or is_stale(host)) then
       if check_growth({change}, function() return true end) then return host end
     end
   end

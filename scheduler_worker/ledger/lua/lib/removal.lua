@@ -16,6 +16,7 @@ local function remove_owner(owner)
   put_account(owner, {used = get('accounts', owner).used})
   for _, hash in ipairs({'definitions', 'layers', 'reports'}) do put(hash, owner, nil) end
   rank('owners', owner, nil)
+  rank('heartbeats_due', owner, nil)
   rank('removed', owner, 0)
   rank('changes', owner, next_seq())
   made_room()

@@ -1,0 +1,31 @@
+"""The stored decisions about an ID, or why there are none."""
+
+from scheduler_worker.contract.events import timestamp
+from scheduler_worker.ledger import Ledger, NotFoundError, history, instances, requests
+
+
+def decisions_about(ledger: Ledger, name: str) -> list[history.Entry]:
+    if found := history.about(ledger, name):
+        return found
+    hours = ledger.settings.retention_s / 3600
+    raise NotFoundError(
+        f"There is no decision about {name} in the last {hours:g} hours. {_why_none(ledger, name)}"
+    )
+
+
+def _why_none(ledger: Ledger, name: str) -> str:
+    until = history.dropped_until(ledger)
+    dropped = until and f"decisions up to {timestamp(until)} have expired"
+    [status] = requests.look_up(ledger, [name])
+    if status.state == "pending":
+        return "The request is queued for a worker"
+    if status.event:
+        return f"The request ended as {status.event['type']}, but {dropped or 'that has expired'}"
+    try:
+        site = instances.read(ledger, name)["site"]
+    except NotFoundError:
+        unknown = "No VM or request has that ID"
+        return f"{unknown} now, and {dropped}" if dropped else f"{unknown}, and none has expired"
+    if "claim" in site:
+        return f"The VM is on {site['host']}, by the request {site['claim']}, which has expired"
+    return f"The VM is on {site['host']}, where it was adopted and not placed"

@@ -1,0 +1,23 @@
+"""The work that the ledger holds unfinished."""
+
+from typing import NamedTuple
+
+from scheduler_worker.ledger.connection import Ledger
+
+
+class Backlog(NamedTuple):
+    pending: int
+    waiting: int
+    # The time of the oldest of each, if there is any:
+    accepted: float | None
+    queued: float | None
+    unpublished: float | None
+
+
+def backlog(ledger: Ledger) -> Backlog:
+    pending, waiting, *oldest = ledger.read(
+        ("HLEN", ledger.key("pending")),
+        ("ZCARD", ledger.key("waiting")),
+        *(("ZRANGE", ledger.key(name), 0, 0, "WITHSCORES") for name in Backlog._fields[2:]),
+    )
+    return Backlog(pending, waiting, *(float(first[1]) if first else None for first in oldest))
