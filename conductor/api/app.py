@@ -15,7 +15,16 @@ import uvicorn
 from fastapi import FastAPI
 
 from conductor import console
-from conductor.api import changes, fleet, instances, maintenance, monitoring, placements, questions
+from conductor.api import (
+    changes,
+    fleet,
+    instances,
+    maintenance,
+    monitoring,
+    placements,
+    questions,
+    site,
+)
 from conductor.api.gate import Gate, is_open
 from conductor.api.problems import PROBLEM, Problem, handle_errors
 from conductor.service.conductor import Conductor
@@ -49,6 +58,7 @@ def create_app(conductor: Conductor) -> FastAPI:
         placements,
         instances,
         fleet,
+        site,
         changes,
         questions,
         maintenance,

@@ -5,15 +5,21 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from conductor.api import views
-from conductor.api.gate import READERS, SERVICES
+from conductor.api.gate import READERS, SERVICES, By
 from conductor.api.problems import answer
 from conductor.api.reading import StrictRoute
 from conductor.api.shapes import Limit, Offset, Page, PathName, returns
-from conductor.service import adopting
+from conductor.service import adopting, editing
 from conductor.service.conductor import Conductor
 from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.fields import Name
-from scheduler_worker.contract.instances import Adoption, Claim, Instance
+from scheduler_worker.contract.instances import (
+    Adoption,
+    Claim,
+    EditedInstance,
+    Instance,
+    InstancePatch,
+)
 from scheduler_worker.ledger import ConflictError, instances
 from scheduler_worker.ledger.instances import Release
 from scheduler_worker.runtime.logs import log
@@ -66,6 +72,12 @@ def routes(conductor: Conductor) -> APIRouter:
         if verdict == "created":
             log.info("adopted", instance_id=instance_id, host=vm.host)
         return get_instance(instance_id)
+
+    @router.patch("/{instance_id}", dependencies=SERVICES, responses=returns(EditedInstance))
+    def edit(instance_id: PathName, patch: InstancePatch, by: By) -> Response:
+        """Apply a JSON Merge Patch. The VM keeps its room, even if that leaves a rule broken."""
+        allocation, warnings = editing.edit(cell, instance_id, patch, by)
+        return answer(views.instance(instance_id, allocation) | {"warnings": warnings})
 
     @router.post("/{instance_id}/confirm", dependencies=SERVICES, responses=returns(Instance))
     def confirm(instance_id: PathName, body: Claim) -> Response:

@@ -12,6 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from scheduler_worker.bus import BusUnavailableError
 from scheduler_worker.contract.errors import InvalidRequestError, describe, printable
+from scheduler_worker.engine.rules.plugins import PluginError
 from scheduler_worker.ledger import ConflictError, LedgerUnavailableError, NotFoundError
 from scheduler_worker.ledger.history import TrimmedError
 
@@ -25,6 +26,7 @@ _STATUSES: dict[type[Exception], int] = {
     InvalidRequestError: 422,
     LedgerUnavailableError: 503,
     BusUnavailableError: 503,
+    PluginError: 503,
 }
 
 

@@ -58,6 +58,8 @@ def _choice(choice: Json) -> None:
     if choice["constraints"]:
         rows = [(each["rule"], _values(each["values"])) for each in choice["constraints"]]
         _section(["Constraint", "The host has"], rows)
+    if "rules" in choice:
+        say(f"  Under the site's {', '.join(choice['rules'])}")
     fitting, weighers = choice["hosts_fitting"], list(choice["best"][0]["scores"])
     _section(
         [f"Best of {fitting:,} that fit" if fitting > 1 else "The one that fits", *weighers],

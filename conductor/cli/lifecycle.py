@@ -62,13 +62,22 @@ def resize(
     disk: o.Disk = None,
     resource: o.Resource = None,
     require: o.Require = None,
+    prefer: o.Prefer = None,
+    labels: o.Labels = None,
+    replace_rules: Annotated[
+        bool,
+        typer.Option("--replace-rules", help="Store these rules and labels instead of theirs."),
+    ] = False,
     wait: o.Wait = None,
     timeout: o.Timeout = 60,
     url: o.Url = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Claim new amounts for VMs, on any host. They hold both until `confirm` or `abort`."""
-    fields = syntax.spec(syntax.resources(vcpu, memory, disk, resource), require)
+    fields = syntax.spec(
+        syntax.resources(vcpu, memory, disk, resource), require, prefer, labels=labels
+    )
+    fields["replace_rules"] = replace_rules
     if not fields["resources"]:
         raise UsageError("Say what changes: --vcpu, --memory, ...")
     _submit(

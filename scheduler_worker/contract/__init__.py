@@ -21,13 +21,15 @@ from scheduler_worker.contract.hosts import (
     Quota,
     QuotaStatus,
 )
-from scheduler_worker.contract.instances import Adoption, Instance
+from scheduler_worker.contract.instances import Adoption, EditedInstance, Instance
 from scheduler_worker.contract.requests import Group, Request, Spec
+from scheduler_worker.contract.site import Policy, PolicyStatus, Rule, RuleReport
 
 __all__ = [
     "Adoption",
     "Change",
     "Constraint",
+    "EditedInstance",
     "Event",
     "Expired",
     "Failed",
@@ -37,6 +39,8 @@ __all__ = [
     "HostStatus",
     "Instance",
     "Inventory",
+    "Policy",
+    "PolicyStatus",
     "Pool",
     "PoolStatus",
     "Preference",
@@ -44,6 +48,8 @@ __all__ = [
     "QuotaStatus",
     "Reason",
     "Request",
+    "Rule",
+    "RuleReport",
     "Selected",
     "Selection",
     "Spec",

@@ -1,14 +1,16 @@
 """A VM as the ledger knows it."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StrictBool, model_validator
+from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from scheduler_worker.contract import limits
 from scheduler_worker.contract.fields import Json, Name, Record, Reply, without
 from scheduler_worker.contract.requests import Spec
 
 InstanceState = Literal["held", "active", "moving"]
+
+EDITABLE = ("labels", "constraints", "preferences", "keep", "groups", "project")
 
 
 class Adoption(Spec):
@@ -26,13 +28,23 @@ class Adoption(Spec):
     @model_validator(mode="before")
     @classmethod
     def _read_back(cls, data: Any) -> Any:
-        return without(("state", "claim", "expires", "moving_to", "tried"), data)
+        return without(("state", "claim", "expires", "moving_to", "tried", "warnings"), data)
 
     @model_validator(mode="after")
     def _has_resources(self) -> Self:
         if "resources" not in self.model_fields_set:
             raise ValueError("resources is required")
         return self
+
+
+def _patches_an_instance(patch: Json) -> Json:
+    if other := sorted(patch.keys() - EDITABLE):
+        raise ValueError(f"{other[0]:.80}: an edit takes only {', '.join(EDITABLE)}")
+    return patch
+
+
+InstancePatch = Annotated[Json, AfterValidator(_patches_an_instance)]
+"""A JSON Merge Patch (RFC 7396). Its values are checked in the record that it makes."""
 
 
 class Claim(Record):
@@ -64,3 +76,8 @@ class Instance(Destination):
     """The hosts on which it failed to boot."""
     source: str | None = None
     unexplained: bool = False
+
+
+class EditedInstance(Instance):
+    warnings: list[str]
+    """The rules, groups and quotas that stand broken for it."""

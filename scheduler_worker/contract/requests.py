@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, StrictBool, model_validator
 from pydantic_core import to_json
 
 from scheduler_worker.contract import limits
@@ -109,6 +109,8 @@ class Request(Spec):
     ] = 0
     wait_s: Seconds = 0
     hold_s: PositiveSeconds | None = None
+    replace_rules: StrictBool = False
+    """With `resize`: its constraints, preferences and labels replace those that are stored."""
 
     @model_validator(mode="after")
     def _suits_its_action(self) -> Self:
@@ -123,6 +125,8 @@ class Request(Spec):
             raise ValueError(f"hold_s is invalid with a {action}, which never expires")
         if action != "retry" and self.claim:
             raise ValueError("claim goes only with the action retry")
+        if action != "resize" and self.replace_rules:
+            raise ValueError("replace_rules goes only with the action resize")
         if len(self.instance_ids) > 1:
             self._check_size()
         return self

@@ -11,7 +11,7 @@ from scheduler_worker.engine.state.groups import group_key
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.connection import Ledger
 from scheduler_worker.ledger.groups import Groups, group_state, scan_places
-from scheduler_worker.ledger.policy import policy_of
+from scheduler_worker.ledger.policy import governed, policy_of
 
 _AT_ONCE = 5000
 """The most instances, and the most groups, that one script is asked for."""
@@ -20,7 +20,7 @@ _AT_ONCE = 5000
 class Mirror:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._policy = policy_of(ledger.settings)
+        self._own_policy = policy_of(ledger.settings)
         self.pending = 0
         """How many requests had no outcome at the last look."""
         self.answered: list[str] = []
@@ -34,6 +34,7 @@ class Mirror:
         self.cursor = 0
         self.bookmark: int | None = None
         self._defined = 0
+        self._policy = self._own_policy
         self._groups = Groups()
         self._world: World | None = None
 
@@ -68,6 +69,8 @@ class Mirror:
                 break
         self._defined, self.pending = page["cursor"], page["pending"]
         self.answered = page["answered"]
+        if "site" in page:
+            self._policy = governed(self._own_policy, dict(page["site"]))
         self.fleet.tick(page["now"])
         self._world = World(self.fleet, self._policy, self._groups.use(wanted), held)
         return self._world

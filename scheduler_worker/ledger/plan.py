@@ -1,9 +1,10 @@
 """A plan: changes to instances that the ledger writes whole or not at all. See docs/ledger.md."""
 
 from collections.abc import Sequence
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
-from scheduler_worker.engine.state.allocation import Allocation
+from scheduler_worker.contract.fields import Json
+from scheduler_worker.engine.state.allocation import HOST, Allocation
 from scheduler_worker.engine.state.fleet import Fleet
 
 Holding = Allocation | Literal["same"] | None
@@ -21,6 +22,8 @@ class Plan(TypedDict):
     changes: list[Change]
     owners: dict[str, int]
     """The revision, as planned on, of each host and pool that the changes claim."""
+    change: NotRequired[Json]
+    """For an edit, its entry in the change log."""
 
 
 def make_plan(
@@ -34,4 +37,12 @@ def make_plan(
                 if (table := fleet.table_of(owner)) is not None:
                     row = table.rows[owner.partition("/")[2]]
                     plan["owners"][owner] = table.revision.item(row)
+    return plan
+
+
+def edit_plan(instance_id: str, new: Allocation, fleet: Fleet, change: Json) -> Plan:
+    """`new` has the revision that was edited. It relies on both hosts of a VM that is moving."""
+    plan, host = make_plan([instance_id], [new["revision"]], [new], fleet), new["site"]["host"]
+    plan["owners"][HOST + host] = fleet.hosts.revision.item(fleet.hosts.rows[host])
+    plan["change"] = change
     return plan

@@ -56,6 +56,7 @@ def render_choice(choice: Choice) -> Json:
         "hosts_fitting": choice.hosts_fitting,
         "constraints": [{"rule": rule.text, "values": seen} for rule, seen in choice.values_seen],
         "best": [{"host": host, "scores": scores} for host, scores in choice.best],
+        **({"rules": [rule.text for rule in choice.site_rules]} if choice.site_rules else {}),
         **({"striped": True} if choice.in_own_share else {}),
     }
 

@@ -81,7 +81,8 @@ class _Counter:
         fits, limited_by = min(bounds, key=lambda bound: bound[0])
         if fits >= PLENTY:
             return Count(PLENTY, False, None)
-        exact = not fits or (is_exact(shared) and not areas.any())
+        # A site's own filter may change its answer as the hosts fill.
+        exact = not fits or (is_exact(shared) and not (areas.any() or self._world.policy.filters))
         if not exact and (placed := self._simulate(rows, fits)) is not None:
             fits, exact = placed, True
         return Count(fits, exact, limited_by)

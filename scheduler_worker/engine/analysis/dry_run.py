@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from scheduler_worker.contract.events import Reason
 from scheduler_worker.contract.requests import Request
 from scheduler_worker.engine.explain.verdicts import Verdicts
 from scheduler_worker.engine.placement.attempt import Attempt
@@ -23,15 +24,16 @@ def dry_run(request: Request, world: World) -> tuple[Decision, list[HostVerdict]
     with world.trial():
         decision = Planner(world).plan(request)
     names = world.fleet.hosts.names
-    if decision.refusal and not (decision.demands and names):
-        return decision, [HostVerdict(name, decision.refusal.reason.value, {}) for name in names]
+    reason = decision.refusal.reason if decision.refusal else None
+    if reason and (reason is Reason.INTERNAL_ERROR or not (decision.demands and names)):
+        return decision, [HostVerdict(name, reason.value, {}) for name in names]
 
     demand = decision.demands[0]
     with world.trial():
         Attempt(request, world).free_failed_boots(decision.demands)
         discount_source(demand, world)
         verdicts = Verdicts(demand, world)
-        scores = weigh(demand, world, verdicts.fits)
+        scores = weigh(demand, world, verdicts.fits) if verdicts.fits.any() else {}
         return decision, [
             HostVerdict(names[row], text, {} if text else scores_at(scores, row))
             for row, text in enumerate(verdicts.texts())

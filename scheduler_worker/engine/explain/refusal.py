@@ -13,6 +13,7 @@ from scheduler_worker.engine.rules.rule import RuleId, Stage
 from scheduler_worker.engine.state.world import World
 
 _CLOSEST_SHOWN = 3
+_RULES_NAMED = 5
 
 REASONS = {
     None: Reason.HOSTS_UNAVAILABLE,
@@ -33,10 +34,16 @@ def hosts_refusal(demand: Demand, world: World, verdicts: Verdicts) -> Refusal:
     main = closest[0].rule
     needed = demand.resources[main.subject] if main.filter == resources.FILTER.id else None
     summary, lead = _headline(stage, closest[0].text, needed)
+    of_the_site = _site_rules_at_work(demand, verdicts)
+    if of_the_site and stage == Stage.RULES:
+        summary = f"No host meets both the request's rules and the site's {of_the_site}"
+        lead = f"No host that suits the request gets past {of_the_site}"
     hosts = ", ".join(f"{near.host} ({_shortfall(near, main)})" for near in closest)
     message = f"{lead}; closest {'are' if closest[1:] else 'is'} {hosts}"
     if needed:
         message += _scattered(main, needed, world, verdicts)
+    if of_the_site and stage != Stage.RULES:
+        message += f"; other hosts are stopped by {of_the_site}"
     hosts_total = len(world.fleet.hosts)
     return Refusal(REASONS[stage], summary, message, hosts_total, verdicts.funnel(), closest)
 
@@ -74,6 +81,13 @@ def _headline(stage: Stage, rule: str, needed: int | None) -> tuple[str, str]:
         case Stage.GROUP:
             summary = f"The group rule `{rule}` forbids every host that has room"
             return summary, summary
+
+
+def _site_rules_at_work(demand: Demand, verdicts: Verdicts) -> str:
+    """The first few that stopped a host."""
+    texts = {rule.text for rule in demand.site_rules}
+    found = dict.fromkeys(s.text for s in verdicts.funnel() if s.hosts and s.text in texts)
+    return ", ".join(f"`{text}`" for text in list(found)[:_RULES_NAMED])
 
 
 def _shortfall(near: NearMiss, main: RuleId) -> str:

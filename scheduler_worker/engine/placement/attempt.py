@@ -14,9 +14,10 @@ from scheduler_worker.engine.explain.verdicts import Verdicts
 from scheduler_worker.engine.placement import costs
 from scheduler_worker.engine.placement.budget import Budget
 from scheduler_worker.engine.placement.choice import Choice, discount_source
-from scheduler_worker.engine.placement.demands import hosts_tried, stored_rules
+from scheduler_worker.engine.placement.demands import hosts_tried, replaced_rules, stored_rules
 from scheduler_worker.engine.placement.search import Found, search
 from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.plugins import PluginError
 from scheduler_worker.engine.rules.quota import over_quota
 from scheduler_worker.engine.state.allocation import Allocation
 from scheduler_worker.engine.state.world import World
@@ -29,6 +30,7 @@ class Attempt:
         self._request, self._world = request, world
         self._rules = stored_rules(request)
         self._budget: Budget | None = None
+        self._fault: PluginError | None = None
         retried = request.instance_ids if request.action == "retry" else ()
         self._failed_boots = {name: world.instances[name] for name in retried}
 
@@ -36,7 +38,13 @@ class Attempt:
         """Leaves the claims in the world if every demand got one, and nothing otherwise."""
         if over_quota(demands, self._world) or self._out_of_attempts():
             return Found([])
-        return self._search(demands)
+        mark = self._world.mark()
+        try:
+            return self._search(demands)
+        except PluginError as fault:
+            self._world.undo_to(mark)
+            self._fault = fault
+            return Found([])
 
     def refusal(self, demands: Sequence[Demand], found: Found) -> Refusal:
         """Why `run` failed: the first reason that applies to the whole request."""
@@ -76,6 +84,8 @@ class Attempt:
         request, world, site = self._request, self._world, choice.site
         if request.request_id:
             site["claim"] = request.request_id
+        if request.replace_rules:
+            site["rules"] = replaced_rules(request, world.instances[demand.instance_id])
         if demand.source:
             world.set(demand.instance_id, {**world.instances[demand.instance_id], "target": site})
             return
@@ -96,6 +106,14 @@ class Attempt:
         return any(len(hosts_tried(each)) >= most for each in self._failed_boots.values())
 
     def _refusal(self, demands: Sequence[Demand], found: Found) -> Refusal:
+        try:
+            if not (fault := self._fault):
+                return self._first_reason(demands, found)
+        except PluginError as error:
+            fault = error
+        return Refusal(Reason.INTERNAL_ERROR, fault.summary, str(fault))
+
+    def _first_reason(self, demands: Sequence[Demand], found: Found) -> Refusal:
         excesses = over_quota(demands, self._world)
         # `never_fits` outranks the quota, and whatever stopped an earlier instance.
         if (excesses or len(demands) > 1) and (impossible := self._never_fitting(demands)):

@@ -1,5 +1,6 @@
 """Choosing a host for one instance."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from scheduler_worker.engine.state.allocation import (
 )
 from scheduler_worker.engine.state.arrays import Mask, Scores
 from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.rulebook import SiteRule
 from scheduler_worker.engine.state.world import World
 
 _HOSTS_SHOWN = 3
@@ -32,6 +34,7 @@ class Choice(NamedTuple):
     hosts_fitting: int
     values_seen: list[tuple[Condition, dict[str, Any]]]
     """For each constraint, what the host has."""
+    site_rules: Sequence[SiteRule]
     best: list[tuple[str, dict[str, float]]]
     """The best few hosts with their scores, the chosen one first."""
     in_own_share: bool
@@ -128,6 +131,7 @@ def _choose(demand: Demand, world: World, within: Mask | None) -> Choice | None:
         hosts_total=len(names),
         hosts_fitting=count,
         values_seen=[(c, values_seen(c.constraint, fleet, host)) for c in demand.constraints],
+        site_rules=demand.site_rules,
         best=[(names[row], scores_at(scores, row)) for row in rows],
         in_own_share=world.own_share is not None,
     )

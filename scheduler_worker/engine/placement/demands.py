@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 from scheduler_worker.contract.constraints import Constraint
 from scheduler_worker.contract.errors import InvalidRequestError
-from scheduler_worker.contract.fields import USUAL_RESOURCES, to_milli
+from scheduler_worker.contract.fields import USUAL_RESOURCES, Json, to_milli
 from scheduler_worker.contract.requests import Request, Spec, Strategy
 from scheduler_worker.engine.placement import costs
 from scheduler_worker.engine.placement.budget import Budget
 from scheduler_worker.engine.rules.conditions import meeting
 from scheduler_worker.engine.rules.demand import Condition, Demand
+from scheduler_worker.engine.rules.filters.site_rules import allowing
 from scheduler_worker.engine.rules.groups import POLICIES
 from scheduler_worker.engine.state.allocation import (
     Allocation,
@@ -48,7 +49,7 @@ def demands(
     Budget(world.fleet).require_for(found)
     if request.action == "resize":
         own = _conditions(request.constraints)
-        found = [_free_to_shrink(each, own, world.fleet) for each in found]
+        found = [_free_to_shrink(each, own, world) for each in found]
     return found
 
 
@@ -66,6 +67,14 @@ def stored_rules(spec: Spec) -> str | None:
     if not (spec.constraints or spec.preferences or spec.strategy or spec.keep or spec.labels):
         return None
     return spec.model_dump_json(include=set(StoredRules._fields), exclude_defaults=True)
+
+
+def replaced_rules(request: Request, allocation: Allocation) -> str:
+    """The stored rules after a resize with `replace_rules`. Labels stay unless it gives some."""
+    given: Json = {"constraints": request.constraints, "preferences": request.preferences}
+    given |= {"labels": request.labels} if request.labels else {}
+    spec = Spec.model_validate_json(allocation.get("rules", "{}"))
+    return stored_rules(spec.model_copy(update=given)) or "{}"
 
 
 def hosts_tried(allocation: Allocation) -> list[str]:
@@ -100,6 +109,8 @@ def _for_new(request: Request, world: World, excluded: Mapping[str, str]) -> lis
             preferences=preferences,
             groups=groups,
             strategy=request.strategy or world.policy.strategy,
+            labels=request.labels,
+            rulebook=world.policy.rulebook,
             held=request.hold_s is not None,
             excluded=excluded,
         )
@@ -110,10 +121,13 @@ def _for_new(request: Request, world: World, excluded: Mapping[str, str]) -> lis
 def _for_existing(request: Request, world: World, excluded: Mapping[str, str]) -> list[Demand]:
     is_retry = request.action == "retry"
     moving_together = {} if is_retry else dict.fromkeys(request.instance_ids)
-    constraints, preferences = _conditions(request.constraints), _conditions(request.preferences)
+    added = Spec() if request.replace_rules else request
+    constraints, preferences = _conditions(added.constraints), _conditions(added.preferences)
     found = []
     for name in request.instance_ids:
         old = _existing(request, name, world)
+        if request.replace_rules:
+            old = {**old, "rules": replaced_rules(request, old)}
         site, stored = old["site"], read_rules(old, world.fleet)
         if any(repr(stored.labels.get(key)) != repr(new) for key, new in request.labels.items()):
             raise InvalidRequestError(f"A {request.action} cannot change the labels of {name}")
@@ -129,10 +143,13 @@ def _for_existing(request: Request, world: World, excluded: Mapping[str, str]) -
                 preferences=stored.preferences + preferences,
                 groups=old.get("groups", ()),
                 strategy=request.strategy or stored.strategy or world.policy.strategy,
+                action=request.action,
+                labels=stored.labels,
+                rulebook=world.policy.rulebook,
                 held=request.hold_s is not None,
                 excluded={**excluded, **left_behind},
                 source=None if is_retry else site,
-                keep={each: f"keep {each}" for each in (*stored.keep, *request.keep)},
+                own_keep=(*stored.keep, *request.keep),
                 moving_together=moving_together,
             )
         )
@@ -149,11 +166,19 @@ def _check_stored_size(request: Request, world: World) -> None:
     Budget(world.fleet).require({"reading the rules stored with its instances": cost})
 
 
-def _free_to_shrink(demand: Demand, own: Sequence[Condition], fleet: Fleet) -> Demand:
-    """If nothing grows it may stay where it is, unless the request's own constraints say not."""
+def _free_to_shrink(demand: Demand, own: Sequence[Condition], world: World) -> Demand:
+    """If nothing grows it may stay where it is, unless the request's own constraints say not.
+
+    Or a site rule that this resize brings in: else a VM could take a GPU host and drop its GPU.
+    """
+    fleet = world.fleet
     host = demand.source["host"] if demand.source else ""
     row, held = fleet.hosts.rows.get(host), demand.source_resources
     if row is None or host in demand.excluded or not all(meeting(c, fleet)[row] for c in own):
+        return demand
+    labels = read_rules(world.instances[demand.instance_id], fleet).labels
+    before = replace(demand, resources=held, labels=labels).site_rules
+    if not all(rule in before or allowing(rule, fleet)[row] for rule in demand.site_rules):
         return demand
     grows = any(amount > held.get(name, 0) for name, amount in demand.resources.items())
     return demand if grows else replace(demand, may_stay_on=host)

@@ -6,9 +6,11 @@ from functools import cached_property
 from typing import Any
 
 from scheduler_worker.contract.constraints import Constraint, Preference
-from scheduler_worker.contract.requests import Strategy
+from scheduler_worker.contract.requests import Action, Strategy
 from scheduler_worker.engine.state.allocation import Membership, Site, pools_of, resources_of
+from scheduler_worker.engine.state.rulebook import Rulebook, SiteRule
 
+_NO_RULES = Rulebook()
 POOLS = "pools"
 """Among the host attributes that a move is to keep, this stands for the VM's shared pools."""
 
@@ -46,18 +48,32 @@ class Demand:
     preferences: tuple[Condition, ...] = ()
     groups: Sequence[Membership] = ()
     strategy: Strategy
+    action: Action = "place"
+    labels: Mapping[str, Any] = field(default_factory=dict)
+    rulebook: Rulebook = _NO_RULES
+    """The whole of it, so that a demand that is changed finds its rules afresh."""
     held: bool = False
     """Its claim expires unless it is confirmed."""
     excluded: Mapping[str, str] = field(default_factory=dict)
     """Hosts that it may not have, each with the reason."""
     source: Site | None = None
     """What a moving instance goes on holding."""
-    keep: Mapping[str, str] = field(default_factory=dict)
-    """What its move may not change, each with the text by which a refusal names that rule."""
+    own_keep: Sequence[str] = ()
+    """Its own part of `keep`."""
     may_stay_on: str | None = None
     """For a resize in which nothing grows, its own host: that passes every filter."""
     moving_together: Mapping[str, None] = field(default_factory=dict)
     """The instances that move in this request, itself included, in the request's order."""
+
+    @cached_property
+    def site_rules(self) -> tuple[SiteRule, ...]:
+        return self.rulebook.binding(self.project, self.labels, self.resources, self.action)
+
+    @cached_property
+    def keep(self) -> dict[str, str]:
+        """What its move may not change, each with the text by which a refusal names that rule."""
+        by_site = {name: rule.text for rule in self.site_rules for name in rule.record.keep}
+        return {name: f"keep {name}" for name in self.own_keep} | by_site
 
     @cached_property
     def source_resources(self) -> dict[str, int]:

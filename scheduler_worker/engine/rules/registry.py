@@ -9,6 +9,7 @@ import numpy as np
 
 from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.rule import Check, Filter, Stage, Weigher
+from scheduler_worker.engine.rules.weighers import plugins
 from scheduler_worker.engine.state.arrays import Mask, Scores
 from scheduler_worker.engine.state.world import World
 
@@ -26,15 +27,18 @@ FILTERS: Sequence[Filter] = _load(
     "constraints.FILTER",
     "keep.FILTER",
     "groups.SCOPE_FILTER",
+    "site_rules.FILTER",
     "resources.SIZE_FILTER",
     "readiness.FILTER",
     "resources.FILTER",
     "min_free.FILTER",
     "builds.FILTER",
+    "plugins.FILTER",
     "groups.FILTER",
 )
 
 # Unless the policy gives weights, each only breaks the ties of those before it.
+# A site's own go before the last.
 WEIGHERS: Sequence[Weigher] = _load(
     "weighers",
     "boot_record.WEIGHER",
@@ -85,7 +89,8 @@ def all_checks(demand: Demand, world: World) -> Iterator[tuple[Filter, Check]]:
 def weigh(demand: Demand, world: World, fits: Mask) -> dict[str, Scores]:
     """The scores of each weigher that has something to say."""
     found = {}
-    for each in WEIGHERS:
+    own = plugins.weighers(world) if world.policy.weighers else ()
+    for each in (*WEIGHERS[:-1], *own, WEIGHERS[-1]):
         if each.inputs is None:
             scores = each.scores(demand, world, fits)
         else:

@@ -46,6 +46,8 @@ class Site(TypedDict):
     domains: NotRequired[Annotated[dict[Name, Text], Field(min_length=1)]]
     """By group name; a group is missing if the host lacks its scope."""
     claim: NotRequired[Name]
+    rules: NotRequired[str]
+    """For a resize that replaces the allocation's rules, what they become when it is confirmed."""
 
 
 class Allocation(TypedDict):

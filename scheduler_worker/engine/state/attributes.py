@@ -72,7 +72,7 @@ class Attribute:
     def _code(self, value: Any) -> int:
         # With its type, because to Python True equals 1.
         is_plain = value is None or type(value) is str
-        key: Any = value if is_plain else (type(value), _frozen(value))
+        key: Any = value if is_plain else (type(value), frozen(value))
         code = self._codes.setdefault(key, len(self.values))
         if code == len(self.values):
             self.values.append(value)
@@ -114,5 +114,5 @@ class Answers:
         return answers.astype(bool)
 
 
-def _frozen(value: Any) -> Any:
+def frozen(value: Any) -> Any:
     return tuple(value) if isinstance(value, list) else value

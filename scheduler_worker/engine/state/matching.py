@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 from unicodedata import normalize
 
@@ -43,7 +43,23 @@ def predicate(test: Constraint) -> Predicate:
             allows = compiled(test.op, wanted).matches
             return lambda value: (found := _version(value)) is not None and bool(allows(found))
     compare = _ORDER[str(test.op)]
-    return lambda value: (found := _number(value)) is not None and compare(found, wanted)
+    return lambda value: (found := as_number(value)) is not None and compare(found, wanted)
+
+
+def all_hold(rules: Iterable[Constraint], single: Callable[[Constraint], Predicate]) -> Predicate:
+    """One predicate for several constraints, given a way to make one for each single test."""
+
+    def build(rule: Constraint) -> Predicate:
+        if rule.op:
+            return single(rule)
+        parts = [*map(build, rule.parts)]
+        if rule.not_:
+            return lambda subject: not parts[0](subject)
+        combine = any if rule.any else all
+        return lambda subject: combine(part(subject) for part in parts)
+
+    each = [*map(build, rules)]
+    return each[0] if len(each) == 1 else lambda subject: all(part(subject) for part in each)
 
 
 def needs_a(test: Constraint) -> ValueKind | None:
@@ -55,7 +71,7 @@ def unreadable_as(kind: ValueKind, value: Any) -> bool:
     """Whether a value is there and is no such thing."""
     if kind == "list":
         return value is not None and not isinstance(value, list)
-    return value is not None and (_version if kind == "version" else _number)(value) is None
+    return value is not None and (_version if kind == "version" else as_number)(value) is None
 
 
 def domain_name(scope: str, value: Any) -> str | None:
@@ -84,7 +100,7 @@ def _one_of(items: list[Any]) -> Predicate:
             return value in flags
         if isinstance(value, str) and _composed(value) in texts:
             return True
-        return bool(numbers) and _number(value) in numbers
+        return bool(numbers) and as_number(value) in numbers
 
     return equal
 
@@ -99,7 +115,7 @@ def _containing(items: list[Any]) -> Predicate:
     )
 
 
-def _number(value: Any) -> float | None:
+def as_number(value: Any) -> float | None:
     if isinstance(value, str):
         if _INTEGER.fullmatch(value):
             return int(value)

@@ -1,9 +1,11 @@
 """The operator's choices that bear on a decision."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scheduler_worker.contract.requests import Strategy
+from scheduler_worker.engine.state.rulebook import Rulebook
+from scheduler_worker.plugins import Plugin
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,3 +17,7 @@ class Policy:
     """The most unconfirmed holds on one host."""
     max_attempts: int = 3
     """How many hosts a VM may fail to boot on."""
+    filters: Mapping[str, Plugin] = field(default_factory=dict)
+    weighers: Mapping[str, Plugin] = field(default_factory=dict)
+    """With `filters`, the site's own, by name."""
+    rulebook: Rulebook = field(default_factory=Rulebook)

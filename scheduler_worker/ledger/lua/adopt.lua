@@ -1,9 +1,9 @@
 #!lua
--- needs: books plan guard
+-- needs: books plan guard changes
 --
 -- Writes plans for what already runs. They may overfill a host or break a group.
 --
--- items: plans.
+-- items: plans, of which one that edits a VM has a `change` to record.
 -- Replies with 'written', 'again' or 'overflow' for each.
 
 local function adopt(plan)
@@ -14,6 +14,7 @@ local function adopt(plan)
     return 'overflow'
   end
   made_room() -- a VM may have shrunk, or brought an affinity group to a new domain
+  if plan.change then record_change(plan.change) end
   return 'written'
 end
 

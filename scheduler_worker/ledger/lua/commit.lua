@@ -12,11 +12,12 @@
 
 local bookmark = tonumber(redis.call('HGET', PREFIX .. 'readers', args.reader))
 local same_history = bookmark and bookmark >= args.bookmark
+local same_rules = (state.site or 0) <= args.cursor
 local nothing_changed = state.seq == args.cursor
 local so_far = args.so_far or {claimed = false, lost = false, lost_a_release = false}
 
 local function is_current(plan)
-  return same_history and instances_as_planned(plan)
+  return same_history and same_rules and instances_as_planned(plan)
 end
 
 -- Returns 'lost' if something else got in first, and 'disputed' if nothing has changed that would

@@ -13,6 +13,7 @@ local new = copy(old)
 if old.target and old.target.claim == args.claim then
   if old.site.claim and old.running then retire(new, old.site.claim, 'confirm') end
   new.site, new.target = new.target, nil
+  if new.site.rules then new.rules, new.site.rules = new.site.rules, nil end
 elseif old.site.claim ~= args.claim then
   return was_settled(old, 'confirm') and done(old) or reply({result = 'mismatch'})
 elseif old.running then

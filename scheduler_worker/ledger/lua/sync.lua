@@ -2,7 +2,8 @@
 --
 -- Brings a mirror up to date by one page. Each stage is reached only when those before it are
 -- complete: changed owners, the log of writes to groups, groups that the reader lacks, and last,
--- in that same instant, the named instances and which of the named requests have an outcome.
+-- in that same instant, the named instances, which of the named requests have an outcome, and the
+-- site's rules and policy if they have changed.
 --
 -- Each reader leaves the ledger's counter here as a bookmark. A ledger that was flushed, replaced or rolled
 -- back has lost that bookmark or has an older one, and the reader is told to start over.
@@ -90,8 +91,15 @@ local function read_groups()
   return true
 end
 
+local function read_site()
+  local site = {}
+  for i, field in ipairs(redis.call('HKEYS', PREFIX .. 'site')) do site[i] = {field, get('site', field)} end
+  return site
+end
+
 if read_owners() and read_group_log() and read_groups() then
   page.now, page.pending, page.answered = now, redis.call('HLEN', PREFIX .. 'pending'), {}
+  if (state.site or 0) > args.defined then page.site = read_site() end
   for _, id in ipairs(args.requests) do
     if redis.call('EXISTS', PREFIX .. 'outcome:' .. id) == 1 then page.answered[#page.answered + 1] = id end
   end

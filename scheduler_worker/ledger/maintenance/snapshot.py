@@ -18,6 +18,7 @@ from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.connection import Ledger, LedgerUnavailableError, unpack
 from scheduler_worker.ledger.groups import OCCUPANCY, PLACES, group_state
 from scheduler_worker.ledger.mirror import update_fleet
+from scheduler_worker.ledger.policy import governed
 
 _PAGE = 500
 _HASHES_AT_ONCE = 100
@@ -25,6 +26,7 @@ _JOURNAL_TTL_MS = 30_000
 _REPLACED = "The ledger was replaced while it was being read"
 _TOP_LEVEL = (
     "definitions", "layers", "retired", "accounts", "groups", "allocations", "reports", "pending",
+    "site",
 )  # fmt: skip
 
 
@@ -40,7 +42,7 @@ class Snapshot:
         return self.hashes["allocations"]
 
     def world(self, policy: Policy) -> World:
-        """A world with every instance and group in it."""
+        """A world with every instance and group in it. `policy` counts unless one is stored."""
         fleet, accounts = Fleet(), self.hashes["accounts"]
         definitions = iter(self.hashes["definitions"].items())
         while page := dict(islice(definitions, 10 * _PAGE)):
@@ -50,7 +52,7 @@ class Snapshot:
             key: group_state(head, self.hashes[PLACES + key])
             for key, head in self.hashes["groups"].items()
         }
-        return World(fleet, policy, groups, self.allocations)
+        return World(fleet, governed(policy, self.hashes["site"]), groups, self.allocations)
 
 
 def take_snapshot(ledger: Ledger) -> Snapshot:

@@ -31,12 +31,12 @@ def _checks(demand: Demand, world: World) -> Iterator[Check]:
     for name, text in demand.keep.items():
         if name == POOLS:
             detail = partial(_out_of_reach, demand, fleet)
-            yield Check(text, keeping_pools(demand, fleet), detail, name)
+            yield Check(text, keeping_pools(demand, fleet), detail, text)
         else:
             value = fleet.value(host, name) if host in fleet.properties else None
             key = ("same as", repr(value))
             passes = fleet.where(fleet.attribute(name), key, partial(same_as, value))
-            yield Check(text, passes, partial(_changed, name, value, fleet), name)
+            yield Check(text, passes, partial(_changed, name, value, fleet), text)
 
 
 def _out_of_reach(demand: Demand, fleet: Fleet, row: int) -> Detail:

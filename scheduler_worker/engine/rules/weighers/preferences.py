@@ -3,14 +3,15 @@
 import numpy as np
 
 from scheduler_worker.engine.rules.conditions import meeting
-from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.demand import Condition, Demand
 from scheduler_worker.engine.rules.rule import Weigher
 from scheduler_worker.engine.state.arrays import Mask, Scores
 from scheduler_worker.engine.state.world import World
 
 
 def _scores(demand: Demand, world: World, fits: Mask) -> Scores | None:
-    wishes = demand.preferences
+    of_the_site = [Condition(each) for rule in demand.site_rules for each in rule.record.prefer]
+    wishes = [*demand.preferences, *of_the_site]
     span = sum(abs(wish.weight) for wish in wishes)
     if not span:
         return None
@@ -20,4 +21,4 @@ def _scores(demand: Demand, world: World, fits: Mask) -> Scores | None:
     return np.asarray(total / span, np.float32)
 
 
-WEIGHER = Weigher("preferences", _scores, inputs=("preferences",))
+WEIGHER = Weigher("preferences", _scores, inputs=("preferences", "site_rules"))

@@ -13,7 +13,8 @@ local function fleet_as_planned(plan)
     if revision_of(get('accounts', owner)) ~= revision then return false end
   end
   for _, change in ipairs(plan.changes) do
-    if type(change.allocation) == 'table' and not states_the_rules(change.allocation) then return false end
+    local new, old = change.allocation, get('allocations', change.instance_id)
+    if type(new) == 'table' and not states_the_rules(new, old) then return false end
   end
   return true
 end

@@ -21,6 +21,10 @@ if (format < FORMAT or state.migration) and not args.migrating then
   return redis.error_reply('OLDERFORMAT the ledger must be migrated first')
 end
 
+if state.policy then -- a stored policy replaces the caller's own settings
+  settings.max_builds, settings.penalty_ms = state.policy.max_builds, state.policy.penalty_ms
+end
+
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 

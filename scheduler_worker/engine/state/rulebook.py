@@ -1,0 +1,76 @@
+"""The site's rules, and which of them bind a VM.
+
+Each test in a rule's `when` is a bit. A VM's bits follow from the few facts about it that any rule
+tests, and its rules from its bits. Both steps are cached, so the number of rules hardly counts.
+"""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from scheduler_worker.contract.constraints import Constraint
+from scheduler_worker.contract.site import LABELS, RESOURCES, Rule
+from scheduler_worker.engine.state.allocation import ONE
+from scheduler_worker.engine.state.attributes import frozen
+from scheduler_worker.engine.state.matching import Predicate, all_hold, predicate
+
+_MOST_CACHED = 1024
+
+
+class SiteRule:
+    """A rule that can be part of a key."""
+
+    def __init__(self, record: Rule) -> None:
+        self.record = record
+        self.name, self.text = str(record.name), f"rule {record.name}"
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class Rulebook:
+    def __init__(self, records: Iterable[Rule] = ()) -> None:
+        self.rules = sorted(map(SiteRule, records), key=lambda rule: rule.name)
+        self._bits: dict[str, int] = {}
+        self._tests: dict[str, list[tuple[int, Predicate]]] = {}
+        self._by_default = 0
+        """The tests that hold for a VM that lacks what they test."""
+        self._conditions = [all_hold(rule.record.when, self._add_test) for rule in self.rules]
+        self._flipped = lru_cache(_MOST_CACHED, typed=True)(self._find_flipped)
+        self._rules_for = lru_cache(_MOST_CACHED)(self._find_rules)
+
+    def binding(
+        self, project: str, labels: Mapping[str, Any], resources: Mapping[str, int], action: str
+    ) -> tuple[SiteRule, ...]:
+        """The rules whose `when` holds, in name order. `resources` are in thousandths."""
+        if not self.rules:
+            return ()
+        facts: list[tuple[str, Any]] = [("project", project), ("action", action)]
+        facts += [(LABELS + name, value) for name, value in labels.items()]
+        facts += [(RESOURCES + name, amount / ONE) for name, amount in resources.items()]
+        bits = self._by_default
+        for name, value in facts:
+            if name in self._tests:
+                bits ^= self._flipped(name, frozen(value))
+        return self._rules_for(bits)
+
+    def _add_test(self, test: Constraint) -> Predicate:
+        key, name = test.canonical(), str(test.attribute)
+        if key not in self._bits:
+            bit, holds = 1 << len(self._bits), predicate(test)
+            self._bits[key] = bit
+            self._tests.setdefault(name, []).append((bit, holds))
+            # A resource that is not asked for does not exist, and its amount is zero.
+            if holds(0 if name.startswith(RESOURCES) and test.op != "exists" else None):
+                self._by_default |= bit
+        bit = self._bits[key]
+        return lambda bits: bits & bit != 0
+
+    def _find_flipped(self, name: str, value: Any) -> int:
+        """The tests whose answer for this value is not their default."""
+        value, default = list(value) if isinstance(value, tuple) else value, self._by_default
+        return sum(bit for bit, holds in self._tests[name] if holds(value) != bool(default & bit))
+
+    def _find_rules(self, bits: int) -> tuple[SiteRule, ...]:
+        pairs = zip(self.rules, self._conditions, strict=True)
+        return tuple(rule for rule, holds in pairs if holds(bits))
