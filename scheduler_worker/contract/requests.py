@@ -131,6 +131,17 @@ class Request(Spec):
             self._check_size()
         return self
 
+    @property
+    def states_project(self) -> bool:
+        """For instances that exist, no project means their own, and `default` only that one."""
+        return self.action != "place" and "project" in self.model_fields_set
+
+    def to_json(self) -> Json:
+        return ({"project": self.project} if self.states_project else {}) | super().to_json()
+
+    def canonical(self) -> str:
+        return to_json(self.to_json()).decode() if self.states_project else super().canonical()
+
     def _check_size(self) -> None:
         # Not its ID, which a conductor may add after this check and before a worker's.
         own = {"instance_ids", "request_id"}

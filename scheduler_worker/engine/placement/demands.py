@@ -207,7 +207,7 @@ def _existing(request: Request, name: str, world: World) -> Allocation:
         raise InvalidRequestError(f"{name} is usage and not a VM, so it cannot {request.action}")
     if "target" in old:
         raise InvalidRequestError(f"Instance {name} is moving; confirm or abort that first")
-    if request.project not in ("default", old["project"]):
+    if request.states_project and request.project != old["project"]:
         raise InvalidRequestError(f"Instance {name} does not belong to project {request.project}")
     if request.claim and request.claim != old["site"].get("claim"):
         raise InvalidRequestError(f"Instance {name} is not held by the claim {request.claim}")
