@@ -70,6 +70,10 @@ class Pool(Record):
 
     name: Name
     inventory: Inventories
+    attributes: dict[AttributeName, AttributeValue] = Field(
+        default_factory=dict, max_length=limits.MAX_ATTRIBUTES
+    )
+    """Each named for a resource, as `disk_gb.tier` is, for constraints to choose the pool by."""
     source: Name | None = None
     """As a host's."""
 
@@ -149,6 +153,7 @@ class PoolStatus(Reply):
     used: dict[str, int | float]
     free: dict[str, int | float]
     """As the last heartbeat reported it."""
+    attributes: dict[str, AttributeValue] = Field(default_factory=dict)
     source: str | None = None
 
 

@@ -5,7 +5,9 @@ from decimal import Decimal
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from conductor.clouds.opennebula.elements import ids, number, required, text
+from conductor.clouds.opennebula.attributes import attributes
+from conductor.clouds.opennebula.elements import ids, leaves, number, required, text
+from conductor.clouds.opennebula.expressions import OF_DATASTORE
 from conductor.clouds.units import KIB, round_down, round_up
 from conductor.files.report import Warn
 from scheduler_worker.contract import Pool
@@ -20,6 +22,7 @@ class Space(NamedTuple):
     name: str
     total_mb: Decimal
     free_mb: Decimal
+    attributes: Json
 
     @property
     def inventory(self) -> Json:
@@ -32,7 +35,7 @@ class Space(NamedTuple):
         return {"disk_gb": min(taken, self.inventory["disk_gb"])}
 
     def pool(self) -> Pool:
-        return Pool(name=self.name, inventory=self.inventory)
+        return Pool(name=self.name, inventory=self.inventory, attributes=self.attributes)
 
 
 class Datastore(NamedTuple):
@@ -40,15 +43,23 @@ class Datastore(NamedTuple):
     name: str
     clusters: set[str]
     shared: Space | None
+    attributes: Json
 
 
 @dataclass(frozen=True)
 class Storage:
-    """One host's disk: its own inventory and usage, or else its pools by datastore ID."""
+    """One host's disk: its own, or else its pools by datastore ID."""
 
     inventory: Json = field(default_factory=dict)
     usage: Json = field(default_factory=dict)
+    attributes: Json = field(default_factory=dict)
     pools: dict[str, Space] = field(default_factory=dict)
+
+    @property
+    def is_described(self) -> bool:
+        """Whether its datastores were exported, and not only mentioned by the host."""
+        owners = [self.attributes, *(space.attributes for space in self.pools.values())]
+        return any(OF_DATASTORE + "NAME" in each for each in owners)
 
 
 def system_datastore(element: Element, warn: Warn) -> Datastore | None:
@@ -61,17 +72,21 @@ def system_datastore(element: Element, warn: Warn) -> Datastore | None:
     name = required(element, "NAME")
     clusters = ids(element, "CLUSTERS/ID") or ids(element, "CLUSTER_ID")
     is_local = text(element, "TEMPLATE/SHARED").upper() == "NO"
-    shared = None if is_local else shared_space(name, element, warn)
-    return Datastore(required(element, "ID"), name, set(clusters), shared)
+    own = attributes(leaves(element, element.find("TEMPLATE")), warn)
+    own = {"SHARED": "YES"} | own | {"CLUSTERS": clusters}
+    described = {OF_DATASTORE + key: value for key, value in own.items()}
+    shared = None if is_local else Space(name, *shared_disk(element, warn), described)
+    return Datastore(required(element, "ID"), name, set(clusters), shared, described)
 
 
-def shared_space(name: str, element: Element, warn: Warn) -> Space:
+def shared_disk(element: Element, warn: Warn) -> tuple[Decimal, Decimal]:
+    """The total and the free MB of a shared datastore."""
     total, free = number(element, "TOTAL_MB"), number(element, "FREE_MB")
     if not total:
         warn("has not been monitored (TOTAL_MB is 0), so it has no room")
     elif (limit := number(element, "TEMPLATE/LIMIT_MB", -1)) >= 0:
-        total, free = limit, min(free, limit - number(element, "USED_MB"))
-    return Space(name, total, free)
+        return limit, min(free, limit - number(element, "USED_MB"))
+    return total, free
 
 
 def storage(host: Element, datastores: list[Datastore] | None, warn: Warn) -> Storage:
@@ -81,7 +96,10 @@ def storage(host: Element, datastores: list[Datastore] | None, warn: Warn) -> St
     if datastores is None:
         if not reported:
             return _without_datastores(host, warn)
-        usable = [Datastore(key, f"datastore-{key}", set(), None) for key in reported]
+        usable = [
+            Datastore(key, f"datastore-{key}", set(), None, {OF_DATASTORE + "ID": key})
+            for key in reported
+        ]
     else:
         cluster = {text(host, "CLUSTER_ID"), _NO_CLUSTER}
         usable = [store for store in datastores if store.clusters & cluster]
@@ -89,12 +107,13 @@ def storage(host: Element, datastores: list[Datastore] | None, warn: Warn) -> St
         warn("has no system datastore in its cluster, so it has no room for a disk")
         return Storage({"disk_gb": 0})
     spaces = {
-        store.id: store.shared or Space(f"{store.name}@{name}", *local_disk(host, store.id))
+        store.id: store.shared
+        or Space(f"{store.name}@{name}", *local_disk(host, store.id), store.attributes)
         for store in usable
     }
     if len(usable) == 1 and not usable[0].shared:
         [own] = spaces.values()
-        return Storage(own.inventory, own.usage)
+        return Storage(own.inventory, own.usage, own.attributes)
     return Storage(pools=spaces)
 
 
@@ -112,7 +131,7 @@ def _whole_disk(host: Element) -> tuple[Decimal, Decimal]:
 
 
 def _without_datastores(host: Element, warn: Warn) -> Storage:
-    own = Space("", *_whole_disk(host))
+    own = Space("", *_whole_disk(host), {})
     advice = "add the output of `onedatastore list -x`"
     if not own.total_mb:
         warn(f"reports no disk, so disk_gb is counted but not enforced; {advice}")

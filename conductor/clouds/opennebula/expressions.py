@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from lark import Lark
 
 CURRENT_VMS = "CURRENT_VMS"
+OF_DATASTORE = "disk_gb."
+"""Starts the attributes of whatever gives a VM its disk: a pool, or the host itself."""
 SEARCH_PATH = (
     "HOST_SHARE", "HOST_SHARE/DATASTORES", "TEMPLATE",
     "MONITORING/CAPACITY", "MONITORING/SYSTEM", "CLUSTER_TEMPLATE",
@@ -47,7 +49,7 @@ def _parser() -> "Lark":
     return Lark(_GRAMMAR, parser="lalr")
 
 
-def requirements(expression: str) -> list[Constraint]:
+def requirements(expression: str, *, of_datastore: bool = False) -> list[Constraint]:
     from lark import UnexpectedInput
 
     if not expression.strip():
@@ -57,28 +59,28 @@ def requirements(expression: str) -> list[Constraint]:
     except UnexpectedInput as error:
         rest = expression[error.pos_in_stream :]
         raise ValueError(f"has a syntax error near {rest[:40]!r}; {_SYNTAX}") from None
-    return flatten([_compile(tree)])
+    return flatten([_compile(tree, of_datastore)])
 
 
-def _compile(node: Any) -> Constraint:
+def _compile(node: Any, of_datastore: bool) -> Constraint:
     if node.data == "test":
         name, op, literal = node.children
-        return _test(name.strip("\"'"), str(op), literal)
-    parts = [_compile(child) for child in node.children]
+        return _test(name.strip("\"'"), str(op), literal, of_datastore)
+    parts = [_compile(child, of_datastore) for child in node.children]
     if node.data == "negation":
         return negate(*parts)
     return all_of(*parts) if node.data == "both" else any_of(*parts)
 
 
-def _test(name: str, op: str, literal: Any) -> Constraint:
-    if name == CURRENT_VMS:
+def _test(name: str, op: str, literal: Any, of_datastore: bool) -> Constraint:
+    if name == CURRENT_VMS and not of_datastore:
         return _current_vms(op, literal)
-    attribute = _attribute(name)
+    attribute = _datastore_attribute(name) if of_datastore else _attribute(name)
     if literal.type == "TEXT":
         return _text_test(attribute, op, literal[1:-1] if literal[0] in "\"'" else str(literal))
     if "." in literal:
         return _number_test(attribute, op, float(literal))
-    if _INTEGERS.fullmatch(attribute):
+    if _INTEGERS.fullmatch(attribute.removeprefix(OF_DATASTORE)):
         return _number_test(attribute, op, int(literal))
     return _leading_integer_test(attribute, op, int(literal))
 
@@ -91,6 +93,13 @@ def _attribute(name: str) -> str:
     if (section and section not in SEARCH_PATH) or not re.fullmatch(r"[\w.-]+", leaf):
         raise ValueError(f"the path {name!r} is not supported; name a host's attribute")
     return leaf
+
+
+def _datastore_attribute(name: str) -> str:
+    path = name.removeprefix("/DATASTORE/").removeprefix("TEMPLATE/")
+    if path != "CLUSTERS/ID" and not re.fullmatch(r"[\w.-]+", path):
+        raise ValueError(f"the path {name!r} is not supported; name a datastore's attribute")
+    return OF_DATASTORE + path.removesuffix("/ID")
 
 
 def _current_vms(op: str, literal: str) -> Constraint:

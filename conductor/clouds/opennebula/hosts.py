@@ -1,15 +1,15 @@
 """A HOST element as a host, with the attributes that OpenNebula's expressions can see."""
 
-import re
 from decimal import Decimal
 from xml.etree.ElementTree import Element
 
+from conductor.clouds.opennebula.attributes import attributes
 from conductor.clouds.opennebula.datastores import Storage
 from conductor.clouds.opennebula.elements import ids, leaves, number, required
 from conductor.clouds.opennebula.expressions import CURRENT_VMS, SEARCH_PATH
 from conductor.clouds.units import KIB, round_down, round_up
 from conductor.files.report import Warn
-from scheduler_worker.contract import Host, limits
+from scheduler_worker.contract import Host
 from scheduler_worker.contract.fields import Json
 
 MEASURED = ("FREE_CPU", "USED_CPU", "FREE_MEMORY", "USED_MEMORY")
@@ -20,8 +20,6 @@ _STATES = {
     "0": "INIT", "6": "INIT", "3": "ERROR", "5": "ERROR",
     "4": "DISABLED", "7": "DISABLED", "8": "OFFLINE",
 }  # fmt: skip
-_SECRET = re.compile(r"PASSWORD|SECRET|TOKEN|EC2_ACCESS")
-_NUMBER_WITH_SUFFIX = re.compile(r"[0-9]+(\.[0-9]+)? ?[A-Za-z%]+")
 
 
 def host(element: Element, cluster: Element | None, storage: Storage, warn: Warn) -> Host:
@@ -35,7 +33,7 @@ def host(element: Element, cluster: Element | None, storage: Storage, warn: Warn
     return Host(
         name=required(element, "NAME"),
         inventory=inventory | storage.inventory,
-        attributes=_attributes(element, cluster, warn),
+        attributes=_attributes(element, cluster, warn) | storage.attributes,
         pools=[space.name for space in storage.pools.values()],
     )
 
@@ -57,22 +55,7 @@ def _attributes(element: Element, cluster: Element | None, warn: Warn) -> Json:
     if cluster is not None:
         sections.append(cluster.find("TEMPLATE"))
     found = _estimates(element) | leaves(*sections)
-
-    attributes: Json = {}
-    for name, values in sorted(found.items()):
-        if _SECRET.search(name):
-            warn(f"{name} looks like a credential, so it is left out")
-        elif any(len(value.encode()) > limits.MAX_TEXT for value in values):
-            warn(f"{name} is longer than {limits.MAX_TEXT} bytes, so it is left out")
-        elif len(values) > 1:
-            warn(f"{name} is repeated, so it becomes a list; test it with @>")
-            attributes[name] = values
-        else:
-            if _NUMBER_WITH_SUFFIX.fullmatch(values[0]):
-                warn(f"{name} has letters after its number, so < and > fail on it")
-            attributes[name] = values[0]
-    attributes[CURRENT_VMS] = ids(element, "VMS/ID")
-    return attributes
+    return attributes(found, warn) | {CURRENT_VMS: ids(element, "VMS/ID")}
 
 
 def _estimates(element: Element) -> dict[str, list[str]]:

@@ -1,6 +1,6 @@
 """A VM element as a request, or as an instance that already runs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from xml.etree.ElementTree import Element
 
 from conductor.clouds.opennebula import expressions
@@ -22,14 +22,17 @@ _REQUIREMENTS = (
     "USER_TEMPLATE/SCHED_REQUIREMENTS",
     "USER_TEMPLATE/REQUIREMENTS",
 )
-_NOT_HONOURED = {
+# oned refuses to deploy on a host that lacks one of these.
+_HARDWARE = {
     "TEMPLATE/TOPOLOGY/HUGEPAGE_SIZE": "huge pages",
     "TEMPLATE/TOPOLOGY/NODE_AFFINITY": "NUMA placement",
     "TEMPLATE/NUMA_NODE": "NUMA placement",
     "TEMPLATE/PCI": "PCI passthrough",
+    "TEMPLATE/TOPOLOGY/PIN_POLICY": "CPU pinning",
+}
+_NOT_HONOURED = _HARDWARE | {
     "TEMPLATE/VMGROUP": "the rules of a VM group",
     "TEMPLATE/NIC/SCHED_REQUIREMENTS": "choosing a network",
-    "USER_TEMPLATE/SCHED_DS_REQUIREMENTS": "choosing a datastore",
     "USER_TEMPLATE/SCHED_DS_RANK": "ranking datastores",
 }
 
@@ -40,7 +43,8 @@ def request(vm: Element, linked_clone_gb: float | None, warn: Warn) -> Request:
     if text(vm, "STATE") in ON_A_HOST:
         warn("is already on a host in OpenNebula")
     spec = _spec(vm, linked_clone_gb, warn)
-    return Request(instance_ids=[instance_id(vm)], constraints=_constraints(vm, warn), **spec)
+    rules = _constraints(vm, warn) + _datastore_constraints(vm)
+    return Request(instance_ids=[instance_id(vm)], constraints=rules, **spec)
 
 
 def adoption(
@@ -67,7 +71,11 @@ def adoption(
             warn(f"is on datastore {datastore}, which was not imported; its disk is not charged")
             del spec["resources"]["disk_gb"]
     try:
-        spec["constraints"] = _constraints(vm, warn)
+        rules, on_disk = _constraints(vm, warn), _datastore_constraints(vm)
+        if on_disk and not hosts[host].is_described:
+            warn("is adopted without its datastore requirements; add `onedatastore list -x`")
+            on_disk = []
+        spec["constraints"] = rules + on_disk
     except ValueError as error:
         # The VM runs whatever its requirements say; they would matter only to a move.
         warn(f"is adopted without constraints: {error}")
@@ -91,14 +99,16 @@ def instance_id(vm: Element) -> str:
     return f"one-{required(vm, 'ID')}"
 
 
+def _used(vm: Element, features: Mapping[str, str]) -> Iterator[str]:
+    for path, feature in features.items():
+        values = ("".join(element.itertext()).strip() for element in vm.iterfind(path))
+        if any(value.upper() not in ("", "NONE", "-1") for value in values):
+            yield f"{path} ({feature})"
+
+
 def _spec(vm: Element, linked_clone_gb: float | None, warn: Warn) -> Json:
-    for path, feature in _NOT_HONOURED.items():
-        if any("".join(element.itertext()).strip() for element in vm.iterfind(path)):
-            warn(f"{path} ({feature}) is not honoured")
-    if text(vm, "TEMPLATE/TOPOLOGY/PIN_POLICY").upper() not in ("", "NONE"):
-        warn("TEMPLATE/TOPOLOGY/PIN_POLICY (CPU pinning) is not honoured")
-    if "TM_MAD" in text(vm, "TEMPLATE/AUTOMATIC_DS_REQUIREMENTS"):
-        warn("TM_MAD in TEMPLATE/AUTOMATIC_DS_REQUIREMENTS (choosing a datastore) is not honoured")
+    for feature in _used(vm, _NOT_HONOURED):
+        warn(f"{feature} is not honoured")
 
     resources = compute(vm)
     room = disks(vm, linked_clone_gb, warn)
@@ -127,6 +137,18 @@ def _constraints(vm: Element, warn: Warn) -> list[Constraint]:
             " from `onehost show`, it is estimated from what is allocated"
         )
     return flatten(rules)
+
+
+def _datastore_constraints(vm: Element) -> list[Constraint]:
+    def stated(path: str) -> list[Constraint]:
+        with field(path):
+            return expressions.requirements(text(vm, path), of_datastore=True)
+
+    # A host has only its own cluster's datastores, and the VM's other rules choose the cluster.
+    implied = {expressions.OF_DATASTORE + "CLUSTERS"}
+    automatic = stated("TEMPLATE/AUTOMATIC_DS_REQUIREMENTS")
+    rules = [rule for rule in automatic if {test.attribute for test in rule.tests()} != implied]
+    return rules + stated("USER_TEMPLATE/SCHED_DS_REQUIREMENTS")
 
 
 def _strategy(vm: Element, warn: Warn) -> str | None:

@@ -50,6 +50,7 @@ def _warnings(demand: Demand, fleet: Fleet) -> Iterator[str]:
         (f"No host has the attribute {name}", name, lambda: fleet.attribute_names + _HOST)
         for name in dict.fromkeys(named)
         if not fleet.has_attribute(name)
+        and not (fleet.pool_attributes and fleet.pools_as_hosts().has_attribute(name))
     ]
     for position, (warning, name, known) in enumerate(unknown):
         nearest = _nearest(name, known()) if position < MOST_HINTS else None

@@ -9,6 +9,7 @@ from scheduler_worker.contract.constraints import Constraint
 from scheduler_worker.contract.patterns import PATTERN_OPS, compiled
 from scheduler_worker.engine.explain.warnings import MOST_HINTS
 from scheduler_worker.engine.rules.demand import Condition, Demand
+from scheduler_worker.engine.rules.suppliers import tested_resource
 from scheduler_worker.engine.state.attributes import Census
 from scheduler_worker.engine.state.fleet import Fleet
 
@@ -39,6 +40,9 @@ def of_resource(resource: str, fleet: Fleet) -> int:
 def of_condition(condition: Condition, fleet: Fleet) -> int:
     """Of finding the hosts that meet it."""
     tests = sum(_of_test(test, fleet) for test in condition.constraint.tests())
+    if tested_resource(condition, fleet):
+        reading = 2 * len(fleet.pools) * sum(1 for _ in condition.constraint.tests())
+        tests += reading + of_condition(condition, fleet.pools_as_hosts())
     return tests + of_parsing(len(condition.id))
 
 
@@ -51,6 +55,7 @@ def of_choice(demand: Demand, fleet: Fleet) -> int:
         + hosts // 500
         + len(demand.resources) * (5 + hosts // 5000 + len(fleet.hosts.low) // 10)
         + pooled * (25 + hosts // 5000 + len(fleet.pools) // 100)
+        + pooled * len(demand.constraints) * (4 if fleet.pool_attributes else 0)
         + len(demand.groups) * (12 + hosts // 1250)
         + (hosts // 200 if demand.groups or demand.preferences else 0)
         + len(demand.preferences)

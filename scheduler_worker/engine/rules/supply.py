@@ -3,6 +3,7 @@
 import numpy as np
 
 from scheduler_worker.engine.rules.demand import POOLS, Demand
+from scheduler_worker.engine.rules.suppliers import suppliers
 from scheduler_worker.engine.state.arrays import Amounts, Mask
 from scheduler_worker.engine.state.fleet import Fleet
 
@@ -10,8 +11,13 @@ from scheduler_worker.engine.state.fleet import Fleet
 def usable_pools(demand: Demand, resource: str, fleet: Fleet) -> Mask:
     """The pools from which a demand may draw a resource."""
     if POOLS in demand.keep and (pool := demand.source_pools.get(resource)):
-        return _only(pool, fleet)
-    return np.ones(len(fleet.pools), bool)
+        usable = _only(pool, fleet)
+    else:
+        usable = np.ones(len(fleet.pools), bool)
+    for condition in demand.constraints if fleet.pool_attributes else ():
+        if (found := suppliers(condition, fleet)) and found.resource == resource:
+            usable &= found.pools
+    return usable
 
 
 def pool_spare(demand: Demand, resource: str, fleet: Fleet) -> Amounts:

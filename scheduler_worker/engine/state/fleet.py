@@ -35,6 +35,9 @@ class Fleet:
         self.properties: dict[str, HostProperties] = {}
         self.attribute_names: Counter[str] = Counter()
         """For each attribute that any host has, how many do."""
+        self.pool_attributes: dict[str, dict[str, Any]] = {}
+        """By pool, for those that have any."""
+        self._pools_as_hosts: Fleet | None = None
         self.quotas: dict[str, Account] = {}
         """By project, for those that have limits."""
         self.now = 0
@@ -57,6 +60,11 @@ class Fleet:
         """Add, redefine and (for None) remove hosts and pools. Call `tick` before planning."""
         sources = self.hosts.define(hosts)
         self.pools.define(pools)
+        for name, pool in pools.items():
+            self._pools_as_hosts = None
+            self.pool_attributes.pop(name, None)
+            if pool and pool.attributes:
+                self.pool_attributes[name] = pool.attributes
         for name, host in hosts.items():
             if before := self.properties.pop(name, None):
                 recount(self.attribute_names, before.attributes, -1)
@@ -142,6 +150,19 @@ class Fleet:
             return table, listed.codes
 
         return self.cached("pool lists", build)
+
+    def pools_as_hosts(self) -> "Fleet":
+        """The pools' attributes, in the same rows, so that they are tested as hosts' are."""
+        if self._pools_as_hosts is None:
+            hosts = {
+                name: Host(name=name, inventory={}).model_copy(
+                    update={"attributes": self.pool_attributes.get(name, {})}
+                )
+                for name in self.pools.names
+            }
+            self._pools_as_hosts = Fleet()
+            self._pools_as_hosts.define(hosts, {})
+        return self._pools_as_hosts
 
     def _encoded(self, key: Hashable, value_of: Callable[[str], Any]) -> Attribute:
         return self._attributes.get(key, lambda: Attribute(value_of, self.hosts.names))

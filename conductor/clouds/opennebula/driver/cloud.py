@@ -112,8 +112,8 @@ class Cloud:
                 if system and not system.shared:
                     self._local.add(key)
                 else:
-                    space = datastores.shared_space(key, element, _unheard)
-                    self._supplies.free["datastore", key] = _usable(space.free_mb)
+                    free_mb = datastores.shared_disk(element, _unheard)[1]
+                    self._supplies.free["datastore", key] = _usable(free_mb)
                 if system:
                     self._clusters["datastore", key] = system.clusters
                 yield key, leaves(element, element.find("TEMPLATE"))

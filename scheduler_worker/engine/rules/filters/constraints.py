@@ -9,6 +9,8 @@ from scheduler_worker.contract.constraints import Constraint, spell
 from scheduler_worker.engine.rules.conditions import meeting, values_seen
 from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.rule import Check, Detail, Filter, Stage
+from scheduler_worker.engine.rules.suppliers import suppliers
+from scheduler_worker.engine.rules.supply import drawing_on
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.world import World
 
@@ -39,9 +41,15 @@ def unmet(rule: Constraint, fleet: Fleet, row: int) -> Unmet:
 
 
 def _checks(demand: Demand, world: World) -> Iterator[Check]:
+    fleet = world.fleet
     for each in demand.constraints:
-        detail = partial(unmet, each.constraint, world.fleet)
-        yield Check(each.text, meeting(each, world.fleet), detail, each.id)
+        passes, detail = meeting(each, fleet), partial(unmet, each.constraint, fleet)
+        if found := suppliers(each, fleet):
+            has_own = fleet.hosts.column(found.resource).present
+            passes = passes & has_own | drawing_on(found.pools, found.resource, fleet)
+            yield Check(each.text, passes, subject=each.id)
+        else:
+            yield Check(each.text, passes, detail, each.id)
 
 
 FILTER = Filter("constraint", Stage.RULES, _checks, inputs=("constraints",))
