@@ -15,6 +15,7 @@ MAX_INSTANCES = 1000
 MAX_BYTES_TIMES_INSTANCES = 4 << 20
 MAX_RESOURCES = 64
 MAX_GROUPS = 16
+MAX_WARNINGS = 16
 MAX_LABEL_BYTES = 16 << 10
 MAX_TESTS = 256
 # Of compiling the patterns in one list of rules; patterns.py says how that is counted.

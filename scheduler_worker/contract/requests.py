@@ -2,12 +2,13 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, StrictBool, model_validator
+from pydantic import AfterValidator, Field, StrictBool, StringConstraints, model_validator
 from pydantic_core import to_json
 
 from scheduler_worker.contract import limits
 from scheduler_worker.contract.constraints import Constraints, Preferences
 from scheduler_worker.contract.fields import (
+    LINE_PATTERN,
     AttributeName,
     AttributeValue,
     Json,
@@ -25,6 +26,9 @@ Strategy = Literal["spread", "pack"]
 Action = Literal["place", "move", "resize", "retry"]
 
 HARD_POLICIES = ("anti-affinity", "affinity", "partition")
+
+
+Line = Annotated[str, StringConstraints(strict=True, max_length=255, pattern=LINE_PATTERN)]
 
 
 class Group(Record):
@@ -111,6 +115,8 @@ class Request(Spec):
     hold_s: PositiveSeconds | None = None
     replace_rules: StrictBool = False
     """With `resize`: its constraints, preferences and labels replace those that are stored."""
+    warnings: list[Line] = Field(default_factory=list, max_length=limits.MAX_WARNINGS)
+    """The caller's own, such as a need that it chose to leave out. The decision repeats them."""
 
     @model_validator(mode="after")
     def _suits_its_action(self) -> Self:

@@ -59,7 +59,7 @@ class Planner:
             refusal=refusal,
             choices=choices,
             allocations=[world.instances[name] for name in ids] if choices else (),
-            warnings=warnings_for(wanted[0], world.fleet),
+            warnings=[*request.warnings, *warnings_for(wanted[0], world.fleet)],
             demands=wanted,
             revisions=revisions,
         )
