@@ -4,6 +4,7 @@ from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
+from fastapi.concurrency import run_in_threadpool
 
 from conductor.api import views
 from conductor.api.gate import OPERATORS, READERS, SERVICES, By, allow
@@ -11,8 +12,10 @@ from conductor.api.problems import answer
 from conductor.api.reading import StrictRoute
 from conductor.api.shapes import HostBody, Limit, Page, PathName, PoolBody, returns
 from conductor.service import hosts
+from conductor.service.cell import View
 from conductor.service.coalescer import Coalescer
 from conductor.service.conductor import Conductor
+from conductor.service.lane import Lane
 from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.fields import Json, Name, Text
 from scheduler_worker.contract.hosts import (
@@ -37,10 +40,20 @@ _READERS_AND_OWN_AGENT = allow("viewer", "service", "agent")
 def routes(conductor: Conductor) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["fleet"], route_class=StrictRoute)
     ledger = conductor.cell.ledger
+    view = View(ledger)
+    selections = Lane(view.longest_wait_s)
     report: Coalescer[tuple[str, Heartbeat], bool] = Coalescer(partial(owners.heartbeats, ledger))
 
     def listing(kind: str, after: str | None, limit: int) -> Response:
         items, last = owners.page(ledger, kind, after, limit)
+        return answer({"items": list(map(views.owner, items)), "next": last})
+
+    def selection(where: str, after: str, limit: int) -> Response:
+        constraints = hosts.parse_where(where)
+        with view.world() as world:
+            names = [name for name in hosts.select(world.fleet, constraints) if name > after]
+        items = owners.read_all(ledger, [HOST + name for name in names[:limit]])
+        last = names[limit - 1] if len(names) > limit else None
         return answer({"items": list(map(views.owner, items)), "next": last})
 
     def define(owner: str, record: Definition, by: str) -> Response:
@@ -61,18 +74,12 @@ def routes(conductor: Conductor) -> APIRouter:
         return await beat(HOST + name, heartbeat)
 
     @router.get("/hosts", dependencies=READERS, responses=returns(Page[HostStatus]))
-    def list_hosts(after: After = None, limit: Limit = 1000, where: Where = None) -> Response:
+    async def list_hosts(
+        by: By, after: After = None, limit: Limit = 1000, where: Where = None
+    ) -> Response:
         if where is None:
-            return listing(HOST, after, limit)
-        selected = hosts.select(conductor.cell, hosts.parse_where(where))
-        names = [name for name in selected if name > (after or "")]
-        items = owners.read_all(ledger, [HOST + name for name in names[:limit]])
-        return answer(
-            {
-                "items": list(map(views.owner, items)),
-                "next": names[limit - 1] if names[limit:] else None,
-            }
-        )
+            return await run_in_threadpool(listing, HOST, after, limit)
+        return await selections.run(by, partial(selection, where, after or "", limit))
 
     @router.get("/hosts/{name}", dependencies=_READERS_AND_OWN_AGENT, responses=returns(HostStatus))
     def get_host(name: PathName) -> Response:

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from conductor.service.cell import Cell
 from scheduler_worker.contract import Constraint, Host, Spec
 from scheduler_worker.contract.errors import InvalidRequestError, describe
 from scheduler_worker.contract.fields import Json
@@ -15,6 +14,7 @@ from scheduler_worker.contract.patches import merge_patch
 from scheduler_worker.engine.placement.budget import Budget
 from scheduler_worker.engine.rules.conditions import meeting
 from scheduler_worker.engine.rules.demand import Condition, Demand
+from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.ledger import Ledger, owners
 from scheduler_worker.ledger.overrides import Layers
 from scheduler_worker.runtime.bodies import parse_json
@@ -22,19 +22,17 @@ from scheduler_worker.runtime.bodies import parse_json
 _PATCH: TypeAdapter[Json] = TypeAdapter(HostPatch)
 
 
-def select(cell: Cell, where: Sequence[Constraint]) -> list[str]:
+def select(fleet: Fleet, where: Sequence[Constraint]) -> list[str]:
     """The hosts that meet every constraint, in name order. They may cost what a request may."""
     conditions = tuple(map(Condition, where))
     demand = Demand(
         instance_id="", project="", resources={}, constraints=conditions, strategy="pack"
     )
-    with cell.world() as world:
-        names = world.fleet.hosts.names
-        chosen = np.ones(len(names), bool)
-        Budget(world.fleet).require_for([demand])
-        for condition in demand.constraints:
-            chosen &= meeting(condition, world.fleet)
-        return [names[row] for row in np.flatnonzero(chosen)]
+    Budget(fleet).require_for([demand])
+    chosen = np.ones(len(fleet.hosts), bool)
+    for condition in conditions:
+        chosen &= meeting(condition, fleet)
+    return [fleet.hosts.names[row] for row in np.flatnonzero(chosen)]
 
 
 def parse_where(text: str) -> list[Constraint]:

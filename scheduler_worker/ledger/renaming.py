@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from copy import deepcopy
 
+from scheduler_worker.contract.fields import Json
 from scheduler_worker.engine.state.allocation import HOST, Allocation, sites
 from scheduler_worker.ledger import changes, definitions, instances
 from scheduler_worker.ledger.connection import ConflictError, Ledger
 from scheduler_worker.ledger.definitions import Revision, Stored
+from scheduler_worker.ledger.history import event_template
 from scheduler_worker.ledger.overrides import Layers
 
 _ROUNDS = 10
@@ -22,9 +24,10 @@ def rename_host(ledger: Ledger, old: str, new: str, by: str) -> None:
             {"instance_id": name, "allocation": on_renamed_hosts(allocation, {old: new})}
             for name, allocation in instances.on_host(ledger, old).items()
         ]
-        args = {"old": HOST + old, "new": HOST + new, "seen": before.digest, "change": change}
+        args: Json = {"old": HOST + old, "new": HOST + new, "seen": before.digest, "change": change}
         texts = {"definition": after.definition, "layers": after.layers_text or None}
-        if ledger.run("rename", args | texts | {"residents": residents}):
+        args |= texts | {"residents": residents, "event": event_template(ledger)}
+        if ledger.run("rename", args):
             return changes.announce(change)
     raise ConflictError(f"Cannot rename host {old}: it keeps changing, or {new} exists")
 

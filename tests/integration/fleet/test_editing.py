@@ -1,5 +1,6 @@
 """Hosts edited in place, selected and removed."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -132,6 +133,13 @@ def test_a_mistaken_command_changes_no_host(cell, line, status, cause):
     done = conductor(cell, line)
     assert (done.exit_code, attributes(cell)) == (status, {"h1": {}, "h2": {}})
     assert cause in done.stderr
+
+
+def test_a_selection_that_is_malformed_or_too_costly_is_refused(cell):
+    cell.add_hosts(*hosts(500))
+    costly = json.dumps([rule("host", f"(?:.?){{1000}}{n}", "regex") for n in range(4)])
+    for where, cause in {costly: "too costly", "rack = r1": "where: ", "[{}]": "where: "}.items():
+        assert cause in detail(cell.http.get("/v1/hosts", params={"where": where}), 422)
 
 
 def test_a_host_that_refuses_a_label_stops_no_other(cell):

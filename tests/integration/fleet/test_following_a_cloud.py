@@ -102,6 +102,8 @@ def test_a_renamed_host_keeps_its_vms_its_cordon_and_its_overrides(cell, run):
     assert "host old: renamed, to new" in run(*export)
     now = cell.client.host("new")
     assert (now.cordon_reason, now.attributes["rack"]) == ("new fan", "r1")
+    told = [(event["type"], event["host"]) for event in cell.events()[-2:]]
+    assert told == [("host.removed", "old"), ("host.cordoned", "new")]
     assert memory(cell) == {"new": 602, "other": 1}
     assert cell.client.confirm("mover", move).host == "new"
     cell.client.uncordon("new")

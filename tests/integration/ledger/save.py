@@ -92,10 +92,10 @@ def build(cell):
     # Three projects' failed boots earn the host a penalty.
     for project in "abc":
         vm = Adoption(host="broken", project=project, resources={"vcpu": 1})
-        adopt(cell, {f"retried-{project}": vm}, replace=False)
+        adopt(cell, {f"retried-{project}": vm}, "merge")
         ask(f"retry-{project}", f"retried-{project}", action="retry", **on("h3"))
     owners.cordon(ledger, "broken", "fails boots")
-    adopt(cell, {"old-1": Adoption(host="agent", resources={"disk_gb": 10})}, replace=False)
+    adopt(cell, {"old-1": Adoption(host="agent", resources={"disk_gb": 10})}, "merge")
     fill(cell, {"host/agent": {"vcpu": 2, "disk_gb": 10}})
     report = Heartbeat(free={"disk_gb": 3}, instances=["old-1"])
     owners.heartbeats(ledger, [("host/agent", report)])
