@@ -64,6 +64,43 @@ def test_a_call_that_cannot_be_answered_fails_with_the_cause(flags, document, wo
     assert words in result.stderr
 
 
+LICENSED = """
+- name: windows
+  when: [{attribute: labels.OS, op: "=", value: windows}]
+  require: [{attribute: LICENCE, op: exists}]
+- name: spare
+  when: [{attribute: project, op: "=", value: users}]
+  prefer: [{attribute: LICENCE, op: exists, weight: -10}]
+"""
+
+
+def test_site_rules_bind_and_are_named(write):
+    windows = {"OS": "windows", "NOTES": "x" * 50_000}
+    vms = [vm(1), vm(2, user=windows, CPU=8), vm(3, user=windows)]
+    document = call(vms, [host(0, LICENCE="yes"), host(1, cpu=2)])
+    result = place("--rules", str(write("rules.yaml", LICENSED)), document=document)
+    plan = xml(PLAN={"ID": -1, "ACTION": [deploy(1, on=1), deploy(2)]})
+    assert canonicalize(result.stdout, strip_text=True) == plan
+    assert (
+        result.stderr == "ERROR: 3 No host fits: rule windows (1 host); not enough CPU (1 host)\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "words"),
+    [
+        ({"keep": ["zone"]}, "keep: oned does not describe"),
+        ({"when": [{"attribute": "action", "op": "=", "value": "move"}]}, "when: here it tests"),
+        ({"name": None}, "name: is required"),
+    ],
+)
+def test_a_rule_that_would_not_bind_stops_the_call(write, rule, words):
+    sound = {"kind": "rule", "name": "a", "require": [{"attribute": "A", "op": "exists"}]}
+    result = place("--rules", str(write("rules.json", sound | rule)))
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert f"rules.json: {words}" in result.stderr
+
+
 def test_in_shadow_the_stock_driver_decides_and_the_differences_are_logged(stock):
     answer = xml(PLAN={"ID": -1, "ACTION": [FIRST, deploy(2, on=7), deploy(4)]})
     stock(answer)

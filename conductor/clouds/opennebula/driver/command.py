@@ -4,20 +4,23 @@ import base64
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 from xml.etree.ElementTree import Element
 
 import typer
 
-from conductor.clouds.opennebula.driver import placing, ranks, shadow
+from conductor.clouds.opennebula.driver import placing, ranks, shadow, site_rules
 from conductor.clouds.opennebula.driver.options import Options
+from conductor.clouds.opennebula.driver.plan import Plan
 from conductor.files.loading import parse_xml
-from conductor.files.report import field
+from conductor.files.report import BadInput, field
 from scheduler_worker.contract import limits
 from scheduler_worker.contract.errors import printable
 from scheduler_worker.contract.requests import Strategy
 from scheduler_worker.engine.state.policy import Policy
+from scheduler_worker.engine.state.rulebook import Rulebook
 
 _DEFAULTS = Options()
 
@@ -37,6 +40,7 @@ def place(
     stock_driver: Annotated[
         Path | None, typer.Option(help="For --shadow; by default OpenNebula's rank/place.")
     ] = None,
+    rules: Annotated[Path | None, typer.Option(help="A file of site rules.")] = None,
     strategy: Annotated[Strategy, typer.Option(help="Chooses among equal ranks.")] = "spread",
     rank: Annotated[str, typer.Option(help="For VMs without SCHED_RANK.")] = _DEFAULTS.rank,
     datastore_rank: Annotated[
@@ -58,35 +62,47 @@ def place(
 ) -> None:
     """Read oned's call on standard input, and print a plan. Reasons go to standard error."""
     message = sys.stdin.buffer.read()
-    options = Options(
-        policy=Policy(strategy=strategy),
-        rank=rank,
-        datastore_rank=datastore_rank,
-        network_rank=network_rank,
-        linked_clone_gb=linked_clone_gb,
-        memory_disk_scale=memory_disk_scale,
-        different_networks=different_networks,
-    )
+
+    def plan() -> Plan:
+        for flag, expression in (
+            ("", rank),
+            ("datastore-", datastore_rank),
+            ("network-", network_rank),
+        ):
+            with field(f"--{flag}rank"):
+                ranks.parse(expression)
+        options = Options(
+            policy=Policy(
+                strategy=strategy, rulebook=site_rules.read(rules) if rules else Rulebook()
+            ),
+            rank=rank,
+            datastore_rank=datastore_rank,
+            network_rank=network_rank,
+            linked_clone_gb=linked_clone_gb,
+            memory_disk_scale=memory_disk_scale,
+            different_networks=different_networks,
+        )
+        return placing.place(_call(message), options)
+
     try:
         if in_shadow:
-            raise typer.Exit(_shadow(message, options, stock_driver or _stock_driver()))
-        plan = placing.place(_call(message), _checked(options))
-    except (OSError, ValueError) as error:
+            raise typer.Exit(_shadow(message, plan, stock_driver or _stock_driver()))
+        found = plan()
+    except (OSError, ValueError, BadInput) as error:
         _log([f"scheduler-opennebula: {printable(str(error))}"])
         raise typer.Exit(1) from None
-    print(plan.xml())
-    _log(plan.log())
+    print(found.xml())
+    _log(found.log())
 
 
-def _shadow(message: bytes, options: Options, driver: Path) -> int:
+def _shadow(message: bytes, plan: Callable[[], Plan], driver: Path) -> int:
     """oned gets the stock driver's output and exit status, whatever becomes of our own plan."""
     stock = subprocess.run([driver], input=message, capture_output=True, check=False)
     sys.stdout.buffer.write(stock.stdout)
     _log(stock.stderr.decode(errors="replace").splitlines())
     if stock.returncode == 0:
         try:
-            ours = placing.place(_call(message), _checked(options))
-            _log(list(shadow.report(ours, parse_xml(stock.stdout))))
+            _log(list(shadow.report(plan(), parse_xml(stock.stdout))))
         except Exception as error:
             _log([f"{shadow.PREFIX} failed: {printable(str(error) or repr(error))}"])
     return stock.returncode
@@ -95,13 +111,6 @@ def _shadow(message: bytes, options: Options, driver: Path) -> int:
 def _stock_driver() -> Path:
     home = os.environ.get("ONE_LOCATION")
     return (Path(home, "var") if home else Path("/var/lib/one")) / "remotes/scheduler/rank/place"
-
-
-def _checked(options: Options) -> Options:
-    for name in ("rank", "datastore_rank", "network_rank"):
-        with field("--" + name.replace("_", "-")):
-            ranks.parse(getattr(options, name))
-    return options
 
 
 def _call(message: bytes) -> Element:

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 from conductor.clouds.opennebula import vms
 from conductor.clouds.opennebula.disks import disks
-from conductor.clouds.opennebula.driver import hardware, ranks
+from conductor.clouds.opennebula.driver import hardware, ranks, site_rules
 from conductor.clouds.opennebula.driver.options import Options
 from conductor.clouds.opennebula.driver.ranks import Rank
 from conductor.clouds.opennebula.elements import ids, number, required, text
@@ -66,6 +66,7 @@ def read(vm: Element, allowed: Element, options: Options, warn: Warn) -> Vm:
         instance_ids=[required(vm, "ID")],
         project=text(vm, "GNAME") or "default",
         resources=vms.compute(vm),
+        labels=site_rules.labels(vm, options.policy.rulebook),
     )
     room = disks(vm, options.linked_clone_gb, warn)
     checkpoint_mb = number(vm, "TEMPLATE/MEMORY") * Decimal(str(options.memory_disk_scale))
