@@ -113,6 +113,8 @@ class Request(Spec):
     ] = 0
     wait_s: Seconds = 0
     hold_s: PositiveSeconds | None = None
+    exclude: dict[Name, list[Name]] = Field(default_factory=dict, max_length=limits.MAX_TESTS)
+    """Hosts that this request may not have, listed under the reason that explains it."""
     replace_rules: StrictBool = False
     """With `resize`: its constraints, preferences and labels replace those that are stored."""
     warnings: list[Line] = Field(default_factory=list, max_length=limits.MAX_WARNINGS)

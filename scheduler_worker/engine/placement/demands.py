@@ -41,6 +41,9 @@ def demands(
     request: Request, world: World, excluded: Mapping[str, str] | None = None
 ) -> list[Demand]:
     """Raises InvalidRequestError, also for a request that would cost too much."""
+    if request.exclude:
+        asked = {host: reason for reason, hosts in request.exclude.items() for host in hosts}
+        excluded = {**asked, **(excluded or {})}
     if request.action == "place":
         found = _for_new(request, world, excluded or {})
     else:
