@@ -3,6 +3,7 @@
 It prints CPU time beside the work that the budget counted, and then how cost grows with size.
 """
 
+import gc
 import random
 import time
 from contextlib import suppress
@@ -34,10 +35,11 @@ def groups(count, policy, scope="host"):
 CROSSING = [*groups(1, "anti-affinity", "rack"), groups(2, "anti-affinity", "feed")[1]]
 CASES = {
     "1,000 VMs": request(1000),
+    "1,000 VMs in 2 groups": request(1000, groups=groups(2, "anti-affinity")),
     "251 VMs for 250 racks": request(251, groups=groups(1, "anti-affinity", "rack")),
     "1,000 VMs in 16 soft groups": request(1000, groups=groups(16, "soft-anti-affinity")),
-    "500 VMs in 16 soft groups": request(500, groups=groups(16, "soft-anti-affinity")),
-    "500 VMs in 16 hard groups": request(500, groups=groups(16, "anti-affinity")),
+    "200 VMs in 16 soft groups": request(200, groups=groups(16, "soft-anti-affinity")),
+    "200 VMs in 16 hard groups": request(200, groups=groups(16, "anti-affinity")),
     "200 VMs in 16 affinity groups": request(200, groups=groups(16, "affinity", "zone")),
     "a search that ends at its bound": request(150, groups=CROSSING),
     "500 VMs with 100 constraints": request(500, constraints=tests_of("zone", "!=", range(100))),
@@ -83,6 +85,8 @@ def counted(world, fields):
 
 def main():
     world = fresh_world()
+    gc.freeze()  # as a worker does
+    gc.set_threshold(50_000)
     print(
         "| On 10,000 hosts | CPU, ms | Paid beforehand, 1,000 units | Outcome |\n|---|---|---|---|"
     )
@@ -90,16 +94,16 @@ def main():
         seconds, decision = timed(world, fields)
         outcome = decision.refusal.reason if decision.refusal else "placed"
         print(f"| {name} | {1000 * seconds:.0f} | {counted(world, fields)} | {outcome} |")
-    print("\n| Ten times the instances, 100 to 1,000 | Cost |\n|---|---|")
-    for name, joined in (
-        ("in no group", []),
-        ("in an anti-affinity group", groups(1, "anti-affinity")),
-        ("in an affinity group", groups(1, "affinity", "zone")),
-        ("in 16 soft groups", groups(16, "soft-anti-affinity")),
+    print("\n| Ten times the instances | Cost |\n|---|---|")
+    for name, most, joined in (
+        ("1,000 in no group", 1000, []),
+        ("1,000 in an anti-affinity group", 1000, groups(1, "anti-affinity")),
+        ("1,000 in an affinity group", 1000, groups(1, "affinity", "zone")),
+        ("200 in 16 soft groups", 200, groups(16, "soft-anti-affinity")),
     ):
         small, large = (
             min(timed(world, request(count, groups=joined))[0] for _ in range(3))
-            for count in (100, 1000)
+            for count in (most // 10, most)
         )
         print(f"| {name} | {large / small:.1f} times |")
 

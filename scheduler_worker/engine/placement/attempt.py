@@ -166,7 +166,7 @@ class Attempt:
         """The ideas that the engine can carry out, of those that the budget lets it try."""
         world, found = self._world, []
         for remedy, demands, change_world in ideas:
-            if budget.spend(sum(costs.of_choice(demand, world.fleet) for demand in demands)):
+            if budget.spend(costs.of_choices(demands, world.fleet)):
                 with world.trial():
                     change_world(world)
                     if len(self.run(demands).choices) == len(demands):

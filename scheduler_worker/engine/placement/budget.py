@@ -43,15 +43,16 @@ class Budget:
     def require_for(self, demands: Sequence[Demand]) -> None:
         """Pay for all that these demands cost, placed or refused, without search or remedies."""
         fleet, first = self._fleet, demands[0]
-        conditions = dict.fromkeys(c for d in demands for c in (*d.constraints, *d.preferences))
-        scopes = frozenset([member["scope"] for demand in demands for member in demand.groups])
+        distinct = [first] if first.action == "place" else demands
+        conditions = dict.fromkeys(c for d in distinct for c in (*d.constraints, *d.preferences))
+        scopes = frozenset([member["scope"] for demand in distinct for member in demand.groups])
         scopes |= {name for demand in demands for name in demand.keep if name != POOLS}
-        resources = frozenset([resource for demand in demands for resource in demand.resources])
+        resources = frozenset([resource for demand in distinct for resource in demand.resources])
         rules = fleet.cached(
             ("cost", *conditions, scopes, resources),
             lambda: _cost_of_rules(conditions, scopes, resources, fleet),
         )
-        choices = sum([costs.of_choice(demand, fleet) for demand in demands])
+        choices = costs.of_choices(demands, fleet)
         self.require(rules | {_CHOOSING: choices + costs.of_verdicts(first, fleet)})
 
 

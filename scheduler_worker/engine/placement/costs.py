@@ -5,6 +5,8 @@ before the work is done, and the same question always gets the same answer.
 `python -m tests.benchmarks.costs` compares these estimates with the time really taken.
 """
 
+from collections.abc import Sequence
+
 from scheduler_worker.contract.constraints import Constraint
 from scheduler_worker.contract.patterns import PATTERN_OPS, compiled
 from scheduler_worker.engine.explain.warnings import MOST_HINTS
@@ -47,22 +49,28 @@ def of_condition(condition: Condition, fleet: Fleet) -> int:
 
 
 def of_choice(demand: Demand, fleet: Fleet) -> int:
-    """Of choosing a host for one instance, and claiming it."""
+    """Of choosing a host for one instance, and committing its claim and its groups' places."""
     hosts = len(fleet.hosts)
     pooled = len(demand.resources.keys() & fleet.pools.resources) if fleet.pools.names else 0
     return (
-        50
-        + hosts // 500
-        + len(demand.resources) * (5 + hosts // 5000 + len(fleet.hosts.low) // 10)
+        80
+        + hosts // 200
+        + len(demand.resources) * (6 + hosts // 5000 + len(fleet.hosts.low) // 10)
         + pooled * (25 + hosts // 5000 + len(fleet.pools) // 100)
         + pooled * len(demand.constraints) * (4 if fleet.pool_attributes else 0)
-        + len(demand.groups) * (12 + hosts // 1250)
+        + len(demand.groups) * (80 + hosts // 1000)
         + (hosts // 200 if demand.groups or demand.preferences else 0)
         + len(demand.preferences)
         + len(demand.excluded) // 4
         + len(demand.keep) * (10 + hosts // 500)
         + sum(_of_showing(each, fleet) for each in demand.constraints)
     )
+
+
+def of_choices(demands: Sequence[Demand], fleet: Fleet) -> int:
+    if demands[0].action == "place":  # its instances are alike
+        return len(demands) * of_choice(demands[0], fleet)
+    return sum(of_choice(demand, fleet) for demand in demands)
 
 
 def of_verdicts(demand: Demand, fleet: Fleet) -> int:
@@ -87,7 +95,7 @@ def _of_test(test: Constraint, fleet: Fleet) -> int:
         matching = items // 20 + items * sum(not isinstance(each, str) for each in operands)
     else:
         matching = 0
-    return 40 + len(fleet.hosts) // 100 + values + characters // 100 + matching
+    return 40 + len(fleet.hosts) // 100 + values + characters // 500 + matching
 
 
 def _of_showing(condition: Condition, fleet: Fleet) -> int:

@@ -4,7 +4,6 @@ import pytest
 
 from scheduler_worker.contract import Host, Request
 from scheduler_worker.engine.analysis.evacuation import evacuate
-from scheduler_worker.engine.placement import budget
 from scheduler_worker.engine.placement.demands import demands
 from scheduler_worker.engine.rules import conditions
 from scheduler_worker.engine.state.fleet import Fleet
@@ -41,10 +40,9 @@ def test_the_answer_does_not_depend_on_what_is_cached(make_world, plan):
     assert plan(world, constraints=rules)["reason"] == "invalid_request"
 
 
-def test_instances_and_groups_are_counted_too(make_world, plan, monkeypatch):
-    monkeypatch.setattr(budget, "LEAST", 50_000)
-    world, ids = make_world(HOSTS), [f"vm{n}" for n in range(200)]
-    assert plan(world, instance_ids=ids)["host"]
+def test_instances_and_groups_are_counted_too(make_world, plan):
+    world, ids = make_world(HOSTS), [f"vm{n}" for n in range(1000)]
+    assert plan(world, instance_ids=ids, groups=soft_groups(2))["host"]
     outcome = plan(world, instance_ids=ids, groups=soft_groups(16))
     assert outcome["summary"].endswith("for each instance, under all its groups and constraints")
 
