@@ -114,6 +114,14 @@ groups:
           summary: No conductor can write to the ledger
           runbook: docs/runbook.md#schedulerledgerdown
 
+      - alert: SchedulerLedgerNearlyFull
+        expr: max by (cell) (scheduler_ledger_memory_bytes / scheduler_ledger_memory_limit_bytes) > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Redis uses {{ $value | humanizePercentage }} of its memory"
+          runbook: docs/runbook.md#schedulerledgernearlyfull
+
       - alert: SchedulerBrokerDown
         expr: max by (cell) (scheduler_broker_up) == 0
         for: 1m
@@ -168,3 +176,10 @@ groups:
         annotations:
           summary: "Places where the audit found drift: {{ $value }}"
           runbook: docs/runbook.md#schedulerdrift
+
+      - alert: SchedulerVmRunsTwice
+        expr: max by (cell) (scheduler_audit_findings{kind="duplicate_vm"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "VMs that run on two hosts: {{ $value }}"
+          runbook: docs/runbook.md#schedulervmrunstwice

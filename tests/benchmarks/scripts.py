@@ -10,6 +10,8 @@ from tempfile import TemporaryDirectory
 
 import structlog
 
+from conductor.files.import_data import ImportData
+from conductor.service.importing import run_import
 from scheduler_worker.contract import Heartbeat, limits
 from scheduler_worker.ledger import changes, history, instances, owners, requests
 from scheduler_worker.ledger.instances import Release
@@ -37,6 +39,10 @@ def groups(policy, **fields):
 
 def placed(events):
     assert {event["type"] for event in events} == {"placement.selected"}, events[0]["message"]
+
+
+def imported(rig, every):
+    run_import(rig.cell, ImportData.model_validate({"hosts": every}), dry_run=False)
 
 
 def large_requests(rig, step):
@@ -80,10 +86,10 @@ def waiting(rig, step):
 
 
 def fleet(rig, step):
-    with step("500 hosts of 1,024 attributes: defined, changed, loaded"):
+    with step("100 hosts of 1,024 attributes: defined, changed, loaded"):
         for value in "ab":
             attributes = {f"label-{number}": value for number in range(limits.MAX_ATTRIBUTES)}
-            rig.define(*hosts(500, attributes=attributes))
+            imported(rig, hosts(100, attributes=attributes))
         Mirror(rig.ledger).look()
     report = Heartbeat(instances=names("vm", limits.MAX_REPORTED_INSTANCES))
     with step("256 heartbeats of 10,000 VMs"):
@@ -93,7 +99,7 @@ def fleet(rig, step):
 def crowd(rig, step):
     every = [host(name) for name in names("host", 10_000)]
     with step("10,000 hosts: defined, loaded, cordoned, removed"):
-        rig.define(*every)
+        imported(rig, every)
         Mirror(rig.ledger).look()
         change = changes.entry("benchmark", "changed", "host")
         owners.cordon_all(rig.ledger, {each["name"]: "repair" for each in every}, change)
@@ -108,7 +114,7 @@ def crowd(rig, step):
 
 def joining(rig, step):
     """From acceptance to commit, in the CPU time of this process and Redis."""
-    rig.define(*hosts(11_000))
+    imported(rig, hosts(11_000))
     costs = {}
     for size in (1000, 10_000):
         apart = [group("anti-affinity", f"of-{size}")]

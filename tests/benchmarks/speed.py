@@ -183,10 +183,13 @@ def memory(rig):
         cell.drain(workload.plain(REQUESTS))
         redis.delete(cell.subscription.name)
         with_history = in_use()
-        for pattern in ("events", "outcome:*", "history:*"):
+        redis.delete(cell.ledger.key("events"))
+        with_outcomes = in_use()
+        for pattern in ("outcome:*", "history:*"):
             redis.delete(*redis.keys(cell.ledger.key(pattern)))
         without = in_use()
     return {
         "bytes.allocation": (without - before) / REQUESTS,
-        "bytes.decision": (with_history - without) / REQUESTS,
+        "bytes.decision": (with_history - with_outcomes) / REQUESTS,
+        "bytes.outcome": (with_outcomes - without) / REQUESTS,
     }

@@ -76,3 +76,20 @@ tests:
             exp_annotations:
               summary: "Places where the audit found drift: 4"
               runbook: docs/runbook.md#schedulerdrift
+
+  - name: A VM on two hosts pages at once, and other findings do not
+    interval: 1m
+    input_series:
+      - series: scheduler_audit_findings{cell="a", instance="c1", kind="duplicate_vm"}
+        values: 0x4 1x5
+      - series: scheduler_audit_findings{cell="a", instance="c1", kind="group"}
+        values: 3x10
+    alert_rule_test:
+      - {alertname: SchedulerVmRunsTwice, eval_time: 4m, exp_alerts: []}
+      - alertname: SchedulerVmRunsTwice
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {cell: a, severity: critical}
+            exp_annotations:
+              summary: "VMs that run on two hosts: 1"
+              runbook: docs/runbook.md#schedulervmrunstwice

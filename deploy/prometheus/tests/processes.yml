@@ -130,3 +130,20 @@ tests:
               summary: No conductor can reach the broker
               runbook: docs/runbook.md#schedulerbrokerdown
       - {alertname: SchedulerLedgerDown, eval_time: 22m, exp_alerts: []}
+
+  - name: Redis's memory warns before it is full
+    interval: 1m
+    input_series:
+      - series: scheduler_ledger_memory_bytes{cell="a", instance="c1"}
+        values: 790x9 850x10
+      - series: scheduler_ledger_memory_limit_bytes{cell="a", instance="c1"}
+        values: 1000x20
+    alert_rule_test:
+      - {alertname: SchedulerLedgerNearlyFull, eval_time: 12m, exp_alerts: []}
+      - alertname: SchedulerLedgerNearlyFull
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {cell: a, severity: warning}
+            exp_annotations:
+              summary: Redis uses 85% of its memory
+              runbook: docs/runbook.md#schedulerledgernearlyfull

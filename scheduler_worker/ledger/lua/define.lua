@@ -1,5 +1,5 @@
 #!lua
--- needs: books groups changes retired
+-- needs: books changes retired
 --
 -- Creates or redefines hosts, pools and quotas, all or none. Usage and cordons stay.
 --
@@ -16,23 +16,34 @@ local function dropped_resource(account, before, after)
   end
 end
 
+local function has_other_domains(allocation, host, domains)
+  for _, group in ipairs(allocation.groups or {}) do
+    for _, site in ipairs({allocation.site, allocation.target}) do
+      if site.host == host and domain_of(site, group) ~= domains[group.scope] then return true end
+    end
+  end
+end
+
 -- Residents follow their host into its new domains, unless that could break a hard rule.
 local function rescope(host, domains)
   for _, id in ipairs(redis.call('HKEYS', PREFIX .. 'residents:' .. host)) do
-    local new, changed = copy(get('allocations', id) or {}), false
-    for _, group in ipairs(new.groups or {}) do
-      for _, site in ipairs({new.site, new.target}) do
-        local before, after = domain_of(site, group), domains[group.scope]
-        if site.host == host and before ~= after then
-          if before and GUARDS[group.policy] then
-            return string.format('its attribute %s scopes the group %s of %s', group.scope, group.name, id)
+    local old = get('allocations', id)
+    if old and has_other_domains(old, host, domains) then
+      local new = copy(old)
+      for _, group in ipairs(new.groups) do
+        for _, site in ipairs({new.site, new.target}) do
+          local before, after = domain_of(site, group), domains[group.scope]
+          if site.host == host and before ~= after then
+            if before and HARD_POLICIES[group.policy] then
+              return string.format('its attribute %s scopes the group %s of %s', group.scope, group.name, id)
+            end
+            within(site, 'domains')[group.name] = after
+            site.domains = next(site.domains) and site.domains
           end
-          within(site, 'domains')[group.name] = after
-          site.domains, changed = next(site.domains) and site.domains, true
         end
       end
+      replace(id, new)
     end
-    if changed then replace(id, new) end
   end
 end
 

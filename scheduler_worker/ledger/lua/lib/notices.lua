@@ -3,6 +3,7 @@
 local NIL = '\192'
 
 local function notify(kind, fields)
+  spend(10, 0)
   local event = copy(args.event)
   for name, value in pairs(fields) do event[name] = value end
   event.type, event.instance_ids = kind, fields.instance_ids or {}
