@@ -1,4 +1,4 @@
-"""An operator's larger jobs: drain, audit, import and export."""
+"""An operator's larger jobs: audit, import and export."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -13,9 +13,9 @@ from pydantic_core import to_json
 from conductor.api.gate import IMPORTS, OPERATORS, READERS, By
 from conductor.api.problems import answer
 from conductor.api.reading import StrictRoute
-from conductor.api.shapes import Drain, Repair, returns
+from conductor.api.shapes import Repair, returns
 from conductor.files.import_data import ImportData, Mode
-from conductor.service import auditing, draining, importing
+from conductor.service import auditing, importing
 from conductor.service.conductor import Conductor
 from conductor.service.lane import Lane
 from scheduler_worker.contract.errors import InvalidRequestError, describe
@@ -32,14 +32,6 @@ _LINES_AT_ONCE = 500
 def routes(conductor: Conductor) -> APIRouter:
     router, cell = APIRouter(tags=["operations"], route_class=StrictRoute), conductor.cell
     audits = Lane()
-
-    @router.post("/v1/drains", dependencies=OPERATORS, responses=returns(Json))
-    def drain(body: Drain, by: By) -> Response:
-        """Cordon hosts and preview the moves that would empty them. It moves nothing."""
-        hosts, reason = list(dict.fromkeys(body.hosts)), body.reason if body.cordon else None
-        return answer(
-            draining.drain(cell, hosts, by, cordon=reason, whole_groups=body.whole_groups)
-        )
 
     @router.get("/v1/audit", dependencies=READERS, responses=returns(Json))
     async def run_audit(grace_s: Grace = audit.GRACE_S) -> Response:

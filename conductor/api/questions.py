@@ -43,7 +43,8 @@ def routes(conductor: Conductor) -> APIRouter:
     def explain(id: PathName) -> Response:
         """The stored decisions for a request or instance ID, oldest first."""
         found = explaining.decisions_about(ledger, id)
-        return answer({"items": list(map(views.explanation, found)), "next": None})
+        claims = explaining.claims_of(ledger, found)
+        return answer({"items": list(map(views.explanation, found, claims)), "next": None})
 
     @router.get("/events", responses=returns(Page[Event]))
     def events(after: Cursor = None, limit: Limit = 1000) -> Response:

@@ -99,6 +99,8 @@ class Explanation(Reply):
     outcome: Json
     request: Json | None
     choices: list[Json]
+    claims: dict[str, Literal["moving", "confirmed", "aborted"]]
+    """By VM, what became of a move or a resize, for the VM's latest few."""
 
 
 class Drain(Record):

@@ -96,9 +96,10 @@ def pending(request_id: str, record: Json) -> Json:
     }
 
 
-def explanation(entry: Entry) -> Json:
+def explanation(entry: Entry, claims: Json) -> Json:
     request = json.loads(entry.why["request"]) if "request" in entry.why else None
-    return {"outcome": entry.event, "request": request, "choices": entry.why.get("choices", [])}
+    choices = entry.why.get("choices", [])
+    return {"outcome": entry.event, "request": request, "choices": choices, "claims": claims}
 
 
 def _site(site: Site) -> Json:

@@ -18,6 +18,7 @@ from conductor.cli import (
     fleet,
     lifecycle,
     maintenance,
+    operating,
     placing,
     running,
     transfer,
@@ -79,7 +80,8 @@ _add("After placement", lifecycle.instances, lifecycle.confirm, lifecycle.move, 
 _add("After placement", lifecycle.retry, lifecycle.abort, lifecycle.cancel, lifecycle.release)
 _add("Fleet", transfer.import_, fleet.hosts, fleet.pools, fleet.quota, fleet.cordon, fleet.uncordon)
 _add("Fleet", editing.label, editing.revert, editing.remove)
-_add("Maintain", maintenance.drain, maintenance.audit, asking.events, changes.log, transfer.export)
+_add("Maintain", operating.drain, operating.evacuate, operating.operations)
+_add("Maintain", maintenance.audit, asking.events, changes.log, transfer.export)
 
 
 def main() -> None:

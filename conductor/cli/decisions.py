@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from conductor.cli.output import amounts, counted, say, table, warn
 from scheduler_worker.contract.constraints import spell
-from scheduler_worker.contract.events import EXPIRED, SELECTED, WAITING
+from scheduler_worker.contract.events import EXPIRED, REQUEST, SELECTED, WAITING
 from scheduler_worker.contract.fields import Json
 
 _CHOICES_SHOWN = 10
@@ -35,8 +35,14 @@ def show_explanation(explanation: Json) -> None:
     if request:
         size = f" with {amounts(request['resources'])}" if "resources" in request else ""
         what = f"{request.get('action', 'place')} {', '.join(map(str, event['instance_ids']))}"
-        say(f"Project {event['project']} asked to {what}{size}")
+        cause = event.get("cause", REQUEST)
+        who = f"Project {event['project']}" if cause == REQUEST else f"An operator's {cause}"
+        say(f"{who} asked to {what}{size}")
     show(event, explanation["choices"], verb=verb_for(request.get("action")))
+    for each in event.get("selections", ()):
+        if state := explanation.get("claims", {}).get(each["instance_id"]):
+            ending = "is under way" if state == "moving" else f"was {state}"
+            say(f"The {request['action']} of {each['instance_id']} to {each['host']} {ending}")
 
 
 def verb_for(action: str | None) -> str:
@@ -48,6 +54,8 @@ def _selection(event: Json, choices: Sequence[Json], verb: str) -> None:
     for position, each in enumerate(event["selections"]):
         pools = "".join(f", {resource} from {pool}" for resource, pool in each["pools"].items())
         say(f"{verb} {each['instance_id']} on {each['host']}{pools}", "green")
+        if each.get("copies"):
+            say(f"  Its data does not stay where it is: {amounts(each['copies'])}", "yellow")
         if position < min(len(choices), _CHOICES_SHOWN):
             _choice(choices[position])
             if position + 1 < len(choices):

@@ -45,6 +45,7 @@ def abort(instance_id: Id, claim: Claim, url: o.Url = None, as_json: o.AsJson = 
 def move(
     ids: o.Ids,
     require: o.Require = None,
+    keep: o.Keep = None,
     wait: o.Wait = None,
     timeout: o.Timeout = 60,
     url: o.Url = None,
@@ -52,7 +53,7 @@ def move(
 ) -> None:
     """Claim another host for VMs. They hold both until `confirm` or `abort`."""
     fields = syntax.spec({}, require) | {"action": "move", "instance_ids": ids, "wait_s": wait}
-    _submit(fields, timeout, url, as_json)
+    _submit(fields | {"keep": keep}, timeout, url, as_json)
 
 
 def resize(
@@ -63,6 +64,7 @@ def resize(
     resource: o.Resource = None,
     require: o.Require = None,
     prefer: o.Prefer = None,
+    keep: o.Keep = None,
     labels: o.Labels = None,
     replace_rules: Annotated[
         bool,
@@ -77,7 +79,7 @@ def resize(
     fields = syntax.spec(
         syntax.resources(vcpu, memory, disk, resource), require, prefer, labels=labels
     )
-    fields["replace_rules"] = replace_rules
+    fields |= {"replace_rules": replace_rules, "keep": keep}
     if not fields["resources"]:
         raise UsageError("Say what changes: --vcpu, --memory, ...")
     _submit(

@@ -80,6 +80,14 @@ Labels = Annotated[
         "--label", metavar="NAME=VALUE", help="For site rules: os=windows.", rich_help_panel=_VM
     ),
 ]
+Keep = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="ATTRIBUTE",
+        help="What a move may not change: a host attribute, or pools. Repeat it, or use commas.",
+        callback=lambda given: [name.strip() for each in given or () for name in each.split(",")],
+    ),
+]
 Project = Annotated[str | None, typer.Option(help="Whose VM it is.", rich_help_panel=_VM)]
 Strategy = Annotated[Literal["spread", "pack"] | None, typer.Option(rich_help_panel=_VM)]
 Hold = Annotated[float | None, typer.Option(help="Seconds to hold the host until confirmed.")]

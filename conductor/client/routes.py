@@ -16,6 +16,8 @@ from scheduler_worker.contract import (
     Host,
     HostStatus,
     Instance,
+    Operation,
+    OperationSpec,
     Pool,
     PoolStatus,
     QuotaStatus,
@@ -158,6 +160,31 @@ class Client(Transport):
     ) -> Iterator[Change]:
         """Who changed what, newest first."""
         return map(Change.model_validate, self.items("changes", name=name, kind=kind, by=by))
+
+    def preview_operation(
+        self, spec: OperationSpec | Mapping[str, Any], cordon: bool = False
+    ) -> Json:
+        """The moves that it would make, and the VMs that cannot move."""
+        return self.call("POST", "operation-plans", body=spec, cordon=cordon, patience_s=600)
+
+    def start_operation(self, spec: OperationSpec | Mapping[str, Any]) -> Operation:
+        body = plain(spec)
+        body["operation_id"] = body.get("operation_id") or f"op-{uuid.uuid4().hex[:12]}"
+        return Operation.model_validate(self.call("POST", "operations", body=body))
+
+    def operations(self) -> list[Operation]:
+        """Those that run and the latest that ended, oldest first."""
+        return list(map(Operation.model_validate, self.items("operations")))
+
+    def operation(self, operation_id: str) -> Operation:
+        return Operation.model_validate(self.call("GET", "operations", operation_id))
+
+    def operation_plan(self, operation_id: str) -> Json:
+        """What it has still to do, in the form of a preview."""
+        return self.call("GET", "operations", operation_id, "plan", patience_s=600)
+
+    def cancel_operation(self, operation_id: str) -> Operation:
+        return Operation.model_validate(self.call("DELETE", "operations", operation_id))
 
     def _poll(
         self, request_id: str, timeout: float, *route: str, body: Body | None = None

@@ -8,6 +8,8 @@ from threading import Event, Thread
 from conductor.service.admission import Admission
 from conductor.service.cell import Cell
 from conductor.service.gauges import CellGauges
+from conductor.service.operations.executor import Executor
+from conductor.service.operations.gauges import OperationGauges
 from conductor.service.sender import Sender
 from conductor.service.subscribers import SubscriberGauges
 from conductor.service.upkeep import Upkeep
@@ -27,6 +29,8 @@ class Conductor:
         self.cell = Cell(settings)
         self._sender = Sender(settings)
         self.admission = Admission(self.cell, self._sender)
+        self._executor = Executor(self.cell.ledger, self._sender.send)
+        self.cell.metrics.registry.register(OperationGauges(self.cell.ledger))
         self._upkeep = Upkeep(self.cell)
         self._waiting_line = WaitingLine(self.cell, self._sender)
         self.cell.metrics.registry.register(CellGauges(self.cell, self._sender))
@@ -61,6 +65,7 @@ class Conductor:
         self._start(line.wake_overdue, 0.1)
         self._start(line.try_heads, 0.02)
         self._start(line.try_whole, 0.1)
+        self._start(self._executor.turn, 0.1)
         self._start(upkeep.expire_holds, 0.1)
         self._start(upkeep.watch_hosts, 0.25)
         self._start(upkeep.publish_events, 0.2)

@@ -1,6 +1,10 @@
 """The stored decisions about an ID, or why there are none."""
 
+from collections.abc import Sequence
+
 from scheduler_worker.contract.events import timestamp
+from scheduler_worker.contract.fields import Json
+from scheduler_worker.engine.state.claims import claim_state
 from scheduler_worker.ledger import Ledger, NotFoundError, history, instances, requests
 
 
@@ -29,3 +33,20 @@ def _why_none(ledger: Ledger, name: str) -> str:
     if "claim" in site:
         return f"The VM is on {site['host']}, by the request {site['claim']}, which has expired"
     return f"The VM is on {site['host']}, where it was adopted and not placed"
+
+
+def claims_of(ledger: Ledger, entries: Sequence[history.Entry]) -> list[Json]:
+    """For each decision, by VM, what became of the moves and resizes that it claimed."""
+    moved = [
+        [s["instance_id"] for s in e.event.get("selections", ()) if "copies" in s] for e in entries
+    ]
+    names = list(set().union(*moved))
+    held = dict(zip(names, ledger.fields("allocations", names), strict=True))
+    return [
+        {
+            name: state
+            for name in ids
+            if held[name] and (state := claim_state(held[name], entry.event["request_id"]))
+        }
+        for entry, ids in zip(entries, moved, strict=True)
+    ]

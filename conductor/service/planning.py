@@ -11,7 +11,9 @@ from scheduler_worker.worker.rendering import render_choice, render_event
 def plan(request: Request, world: World) -> Json:
     decision, verdicts = dry_run(request, world)
     return {
-        "outcome": render_event(decision, request.request_id, request.instance_ids),
+        "outcome": render_event(
+            decision, request.request_id, request.instance_ids, action=request.action
+        ),
         "choices": [render_choice(choice) for choice in decision.choices],
         "hosts": [
             {"host": host, "fits": rule is None, "rule": rule, "scores": scores}

@@ -22,6 +22,7 @@ from scheduler_worker.contract.hosts import (
     QuotaStatus,
 )
 from scheduler_worker.contract.instances import Adoption, EditedInstance, Instance
+from scheduler_worker.contract.operations import Operation, OperationSpec
 from scheduler_worker.contract.requests import Group, Request, Spec
 from scheduler_worker.contract.site import Policy, PolicyStatus, Rule, RuleReport
 
@@ -39,6 +40,8 @@ __all__ = [
     "HostStatus",
     "Instance",
     "Inventory",
+    "Operation",
+    "OperationSpec",
     "Policy",
     "PolicyStatus",
     "Pool",

@@ -16,6 +16,9 @@ EXPIRED = "allocation.expired"
 REPAIRED = "audit.repaired"
 HOST_EVENTS = ("host.stale", "host.unhealthy", "host.cordoned", "host.ready", "host.removed")
 
+REQUEST = "request"
+"""The cause of every request that the scheduler did not make itself."""
+
 
 class Reason(StrEnum):
     """Why a request failed. The first that applies wins."""
@@ -58,7 +61,16 @@ class Selection(Reply):
     """For a move or a resize, the resources whose data does not stay where it is."""
 
 
-class Selected(Event):
+class Placement(Event):
+    """What became of a request."""
+
+    action: str | None = None
+    """The request's; none if that cannot be read."""
+    cause: str = REQUEST
+    """Or the kind of operation that made the request: `drain` or `evacuation`."""
+
+
+class Selected(Placement):
     type: Literal["placement.selected"]
     selections: list[Selection]
 
@@ -89,7 +101,7 @@ class Remedy(Reply):
     change: Json
 
 
-class Failed(Event):
+class Failed(Placement):
     """A refusal: final, unless its type is `placement.waiting`."""
 
     type: Literal["placement.failed", "placement.waiting"]

@@ -32,22 +32,23 @@ def digest(body: str) -> str:
     ).hexdigest()
 
 
+def recordable(request: Request) -> Json:
+    """A request as `open` in the scripts takes it."""
+    body = request.canonical()
+    return {
+        "request_id": request.request_id,
+        "digest": digest(body),
+        "body": body,
+        "project": request.project,
+        "instance_ids": request.instance_ids,
+        "priority": request.priority,
+        "wait_ms": round(request.wait_s * 1000),
+    }
+
+
 def accept(ledger: Ledger, requests: Sequence[Request]) -> tuple[list[Status], Dispatch]:
     """Record requests, each of which has its ID."""
-    items: list[Json] = []
-    for request in requests:
-        body = request.canonical()
-        items.append(
-            {
-                "request_id": request.request_id,
-                "digest": digest(body),
-                "body": body,
-                "project": request.project,
-                "instance_ids": request.instance_ids,
-                "priority": request.priority,
-                "wait_ms": round(request.wait_s * 1000),
-            }
-        )
+    items = list(map(recordable, requests))
     answers = list(ledger.run_batch("accept", items))
     statuses = [
         Status(each[0], unpack(as_bytes(each[1])) if each[1:] else None)
@@ -116,6 +117,12 @@ def waiting_line(ledger: Ledger) -> list[str]:
 def bodies(ledger: Ledger, request_ids: Sequence[str]) -> dict[str, str]:
     records = zip(request_ids, ledger.fields("pending", request_ids), strict=True)
     return {request_id: record["body"] for request_id, record in records if record}
+
+
+def causes(ledger: Ledger, request_ids: Sequence[str]) -> dict[str, str]:
+    """For those that the scheduler made itself. No message says so, since anyone can send one."""
+    records = zip(request_ids, ledger.fields("pending", request_ids), strict=True)
+    return {name: record["cause"] for name, record in records if record and "cause" in record}
 
 
 def list_pending(ledger: Ledger, offset: int, limit: int) -> tuple[dict[str, Json], bool]:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from scheduler_worker.contract.events import Reason, timestamp
+from scheduler_worker.contract.events import REQUEST, Reason, timestamp
 from scheduler_worker.engine.explain.outcome import Refusal
 from scheduler_worker.engine.placement.planner import Decision, Planner
 from scheduler_worker.engine.state.groups import group_key
@@ -12,6 +12,7 @@ from scheduler_worker.ledger import Ledger
 from scheduler_worker.ledger.commit import Result, commit
 from scheduler_worker.ledger.constants import OVERFLOW
 from scheduler_worker.ledger.mirror import Mirror
+from scheduler_worker.ledger.requests import causes
 from scheduler_worker.runtime.logs import log
 from scheduler_worker.runtime.metrics import WorkerMetrics
 from scheduler_worker.worker.contention import Contention
@@ -61,8 +62,14 @@ class Cycle:
             {group_key(r.project, group.name) for r in requests for group in r.groups},
             [item.request_id for item in items if item.request_id],
         )
+        # Operations make only moves, so a batch without any costs no further read.
+        moves = [item for item in items if item.action == "move"]
+        made_by_us = causes(self._ledger, [str(item.request_id) for item in moves if item.request])
+        for item in moves:
+            item.cause = made_by_us.get(str(item.request_id), REQUEST)
         world.own_share = self.contention.own_share(world.fleet)
         planner, at = Planner(world), timestamp(world.fleet.now)
+        cell = self._ledger.settings.cell
         has_room = self.mirror.pending < self._ledger.settings.max_pending
         planned, answered = [], set(self.mirror.answered)
         for item in allowance.within(items) if allowance else items:
@@ -73,7 +80,7 @@ class Cycle:
                 answered.add(item.request_id)
             decision = self._decide(item, planner)
             may_wait = has_room or item.sent is not None
-            planned.append(prepare(item, decision, world.fleet, at, may_wait=may_wait))
+            planned.append(prepare(item, decision, world.fleet, at, cell=cell, may_wait=may_wait))
         self._reporter.note_narrow_rules(planned, world)
         return planned
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -11,9 +11,9 @@ from scheduler_worker.bus.connect import JSON, MSGPACK
 from scheduler_worker.contract import limits
 from scheduler_worker.contract.constraints import check_patterns
 from scheduler_worker.contract.errors import describe, printable
-from scheduler_worker.contract.events import Reason
+from scheduler_worker.contract.events import REQUEST, Reason
 from scheduler_worker.contract.fields import Json, Name
-from scheduler_worker.contract.requests import Request
+from scheduler_worker.contract.requests import Action, Request
 from scheduler_worker.engine.explain.outcome import Refusal
 from scheduler_worker.ledger.requests import digest
 from scheduler_worker.runtime.bodies import Pairs, distinct, parse_json, parse_msgpack
@@ -29,6 +29,8 @@ class WorkItem:
     instance_ids: list[Any] = field(default_factory=list)
     """None for each that cannot be read."""
     project: str | None = None
+    action: str | None = None
+    cause: str = REQUEST
     request: Request | None = None
     body: str = ""
     digest: str = ""
@@ -142,6 +144,7 @@ def _checked(raw: Any, sent: int | None) -> WorkItem:
         request_id=request.request_id,
         instance_ids=request.instance_ids,
         project=request.project,
+        action=request.action,
         request=request,
         body=body,
         digest=digest(body),
@@ -151,11 +154,12 @@ def _checked(raw: Any, sent: int | None) -> WorkItem:
 
 def _malformed(raw: Any, complaint: str) -> WorkItem:
     fields = raw if isinstance(raw, dict) else {}
-    ids = fields.get("instance_ids")
+    ids, action = fields.get("instance_ids"), fields.get("action", "place" if fields else None)
     return WorkItem(
         request_id=_name(fields.get("request_id")),
         instance_ids=list(map(_name, ids[: limits.MAX_INSTANCES])) if isinstance(ids, list) else [],
         project=_name(fields.get("project", "default")) if fields else None,
+        action=action if action in get_args(Action) else None,
         digest=digest(complaint),
         refusal=Refusal(Reason.INVALID_REQUEST, complaint),
     )

@@ -31,7 +31,7 @@ class Planned(NamedTuple):
 
 
 def prepare(
-    item: WorkItem, decision: Decision, fleet: Fleet, at: str, *, may_wait: bool
+    item: WorkItem, decision: Decision, fleet: Fleet, at: str, *, cell: str, may_wait: bool
 ) -> Planned:
     request = item.request
     wants_to_wait = (
@@ -39,7 +39,10 @@ def prepare(
     )
     if wants_to_wait and not may_wait and not item.refusal:
         decision.warnings = [*decision.warnings, "Too many requests are pending for this to wait"]
-    event = render_event(decision, item.request_id, item.instance_ids, at)
+    event = render_event(
+        decision, item.request_id, item.instance_ids, at, action=item.action, cause=item.cause
+    )
+    event["cell"] = cell
     subject = _subject(item)
     why = {"request": item.body, "choices": [render_choice(choice) for choice in decision.choices]}
     packed, packed_why = _pack(event), _pack(why) if request else b""

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from scheduler_worker.contract.events import FAILED, SELECTED, failure
+from scheduler_worker.contract.events import FAILED, REQUEST, SELECTED, failure
 from scheduler_worker.contract.fields import Json, Record, from_milli
 from scheduler_worker.engine.explain.outcome import FunnelStep, NearMiss, Refusal, Remedy
 from scheduler_worker.engine.placement.choice import Choice
@@ -15,13 +15,21 @@ from scheduler_worker.runtime.ids import event_head
 
 
 def render_event(
-    decision: Decision, request_id: str | None, instance_ids: list[str], at: str | None = None
+    decision: Decision,
+    request_id: str | None,
+    instance_ids: list[str],
+    at: str | None = None,
+    *,
+    action: str | None,
+    cause: str = REQUEST,
 ) -> Json:
     return {
         **event_head(FAILED if decision.refusal else SELECTED, at),
         "request_id": request_id,
         "instance_ids": instance_ids,
         "project": decision.project,
+        "action": action,
+        "cause": cause,
         **render_outcome(decision),
         "warnings": list(decision.warnings),
     }

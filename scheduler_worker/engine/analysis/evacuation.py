@@ -1,86 +1,80 @@
-"""Where the VMs of some hosts would go: for a drain, or if the hosts were lost."""
+"""Where the VMs of some hosts would go: for a drain, or if the hosts were dead."""
 
-from collections.abc import Collection, Generator
-from typing import NamedTuple
+from collections.abc import Collection
+from functools import cache
 
-from scheduler_worker.contract.errors import InvalidRequestError
+import numpy as np
+
 from scheduler_worker.contract.events import Reason
-from scheduler_worker.contract.requests import Request
-from scheduler_worker.engine.explain.outcome import Refusal
-from scheduler_worker.engine.placement.attempt import Attempt
-from scheduler_worker.engine.placement.demands import demands
+from scheduler_worker.engine.analysis.steps import Abort, Loss, Plan, Step, Task, blocked, try_move
 from scheduler_worker.engine.rules.groups import POLICIES
-from scheduler_worker.engine.state.allocation import Allocation, is_unexplained, resources_of, sites
+from scheduler_worker.engine.state.allocation import is_unexplained, pools_of, resources_of
+from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.storage import local_disks
 from scheduler_worker.engine.state.world import World
 
-_A_MOVE = Request(instance_ids=["any"], action="move")
-"""Copying a record is many times quicker than making one."""
+
+def drain(task: Task, world: World) -> Plan:
+    """Empty hosts that are alive, so that any data can be copied."""
+    return _empty(task, world, set())
 
 
-class Move(NamedTuple):
-    instance_id: str
-    source: str
-    destination: str
-
-
-class Step(NamedTuple):
-    """One `move` request: where it leads or, if it is blocked, why."""
-
-    instance_ids: list[str]
-    moves: list[Move]
-    refusal: Refusal | None
-
-
-def evacuate(
-    hosts: Collection[str], residents: Collection[str], world: World, *, together: bool
-) -> Generator[Step, None, None]:
-    """Plan the moves so that each counts those before it. It changes nothing.
-
-    The world must hold the residents, their groups, and the other members of their affinity
-    groups. With `together`, those other members move too if that is the only way.
-    """
+def evacuate(task: Task, world: World) -> Plan:
+    """Empty hosts that are dead, with their disks and the pools that only they reach."""
+    reached = cache(lambda: _pools_reached(world.fleet, without=task.hosts))
+    stranded = set()
     with world.trial():
-        world.set_cordoned(hosts, True)
-        for ids in _moving_units(residents, world):
-            if not all(world.instances[name]["site"]["host"] in hosts for name in ids):
+        for name in task.residents:
+            allocation = world.instances[name].copy()
+            site, target = allocation["site"], allocation.pop("target", None)
+            if target and target["host"] in task.hosts:
+                world.set(name, allocation)
+                yield Abort(name, target.get("claim", ""), target["host"])
+            if site["host"] not in task.hosts or is_unexplained(allocation):
                 continue
-            step = _move(ids, world)
-            if step.refusal and together and len(whole := bound_together(ids, world)) > len(ids):
-                larger = _move(whole, world)
-                step = step if larger.refusal else larger
-            yield step
+            if disks := local_disks(site):
+                yield Loss(name, site["host"], disks)
+            if "target" in world.instances[name] or name in task.skipped:
+                continue
+            if gone := [pool for pool in pools_of(site).values() if pool not in reached()]:
+                stranded.add(name)
+                why = f"Its data is in {gone[0]}, which no surviving host reaches"
+                yield blocked([name], Reason.HOSTS_UNAVAILABLE, why)
+        yield from _empty(task, world, stranded)
 
 
-def _move(ids: list[str], world: World) -> Step:
-    request = _A_MOVE.model_copy(update={"instance_ids": ids})
-    try:
-        wanted = demands(request, world)
-    except InvalidRequestError as error:
-        return Step(ids, [], Refusal(Reason.INVALID_REQUEST, str(error)))
-    attempt = Attempt(request, world)
-    found = attempt.run(wanted)
-    if len(found.choices) < len(ids):
-        return Step(ids, [], attempt.refusal(wanted, found))
-    moves = []
-    for name, choice in zip(ids, found.choices, strict=True):
-        moving = world.instances[name]
-        moves.append(Move(name, moving["site"]["host"], choice.site["host"]))
-        # As if confirmed, which frees its old domains for the moves that follow.
-        arrived: Allocation = {**moving, "site": choice.site}
-        del arrived["target"]
-        world.set(name, arrived)
-    return Step(ids, moves, None)
+def _empty(task: Task, world: World, stranded: set[str]) -> Plan:
+    staying = stranded | task.skipped
+    with world.trial():
+        world.set_cordoned(task.hosts, True)
+        for ids in _moving_units(set(task.residents) - staying, world):
+            if all(world.instances[name]["site"]["host"] in task.hosts for name in ids):
+                yield _step(ids, task, world, staying)
 
 
-def _moving_units(residents: Collection[str], world: World) -> list[list[str]]:
+def _step(ids: list[str], task: Task, world: World, staying: set[str]) -> Step:
+    if is_unexplained(world.instances[ids[0]]):
+        why = "Imported usage that no VM explains: import its VMs, or release it once they are gone"
+        return blocked(ids, Reason.INVALID_REQUEST, why)
+    step = try_move(ids, task, world)
+    if step.refusal and task.spec.whole_groups:
+        whole = [name for name in bound_together(ids, world) if name not in staying]
+        if len(whole) > len(ids) and not (larger := try_move(whole, task, world)).refusal:
+            return larger
+    return step
+
+
+def _pools_reached(fleet: Fleet, without: Collection[str]) -> set[str]:
+    alive = fleet.fresh.copy()
+    alive[[fleet.hosts.rows[host] for host in without]] = False
+    lists, list_of_host = fleet.pool_lists()
+    rows = np.unique(lists[np.flatnonzero(np.bincount(list_of_host[alive]))])
+    return {fleet.pools.names[row] for row in rows.tolist() if row >= 0}
+
+
+def _moving_units(residents: set[str], world: World) -> list[list[str]]:
     """The residents that are free to move, those of one affinity group together, largest first."""
-    left = {
-        name
-        for name in residents
-        if name in world.instances
-        and len(sites(world.instances[name])) == 1
-        and not is_unexplained(world.instances[name])
-    }
+    left = {name for name in residents if "target" not in world.instances[name]}
 
     def largest_first(name: str) -> tuple[int, int, str]:
         resources = resources_of(world.instances[name]["site"])

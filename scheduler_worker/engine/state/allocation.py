@@ -61,6 +61,8 @@ class Allocation(TypedDict):
     expires: NotRequired[Whole]
     """When an unconfirmed hold ends."""
     tried: NotRequired[list[Name]]
+    aborted: NotRequired[list[Name]]
+    """The latest hosts to which a move was aborted, since one was last confirmed."""
     revision: NotRequired[int]
     since: NotRequired[Whole]
     """When it last changed."""

@@ -12,7 +12,7 @@ local new = copy(old)
 
 if old.target and old.target.claim == args.claim then
   if old.site.claim and old.running then retire(new, old.site.claim, 'confirm') end
-  new.site, new.target = new.target, nil
+  new.site, new.target, new.aborted = new.target, nil, nil
   if new.site.rules then new.rules, new.site.rules = new.site.rules, nil end
 elseif old.site.claim ~= args.claim then
   return was_settled(old, 'confirm') and done(old) or reply({result = 'mismatch'})

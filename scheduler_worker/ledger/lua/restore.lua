@@ -1,5 +1,5 @@
 #!lua
--- needs: books requests changes retired
+-- needs: books requests changes retired operations
 --
 -- Writes lines of an export. What the ledger already has wins, so it is safe to run again.
 --
@@ -43,6 +43,12 @@ end
 function restore.outcome(line)
   if outcome_of(line.request_id) then return false end
   store_outcome(line.request_id, line.digest, line.entry, line.event)
+  return true
+end
+
+function restore.operation(line)
+  if get('operations', line.operation_id) or get('ended_operations', line.operation_id) then return false end
+  put_operation(line)
   return true
 end
 

@@ -8,8 +8,9 @@ import json
 from collections.abc import Iterator, Sequence
 
 from scheduler_worker.contract.fields import Json
+from scheduler_worker.contract.operations import Operation
 from scheduler_worker.engine.state.allocation import POOL, PROJECT
-from scheduler_worker.ledger import changes
+from scheduler_worker.ledger import changes, operations
 from scheduler_worker.ledger.connection import ConflictError, Ledger, pack, unpack
 from scheduler_worker.ledger.constants import FORMAT, OVERFLOW
 from scheduler_worker.ledger.history import START, entry_order, split_outcome
@@ -44,6 +45,11 @@ def export(ledger: Ledger) -> Iterator[Json]:
     for request_id, pending in sorted(hashes["pending"].items(), key=lambda each: each[1]["order"]):
         kept = {k: v for k, v in pending.items() if k not in ("order", "place_in_line")}
         yield {"saved": "request", "request_id": request_id, "pending": kept}
+    kept_operations = (
+        json.loads(text) for name in operations.HASHES for text in hashes[name].values()
+    )
+    for operation in sorted(kept_operations, key=lambda each: each["ended"] or ""):
+        yield {"saved": "operation", "operation": operation}
     yield from _events(ledger, snapshot.seq)
     yield from _outcomes(ledger, snapshot.seq)
     for change in changes.until(ledger, snapshot.now):
@@ -61,6 +67,8 @@ def restore(ledger: Ledger, lines: Sequence[Json]) -> int:
 
 
 def _prepared(line: Json) -> Json:
+    if line["saved"] == "operation":
+        return {"saved": "operation", **operations.storable(Operation(**line["operation"]))}
     if line["saved"] == "change":
         return {"saved": "change", **changes.restorable(line["change"])}
     return line | {field: _blob(line[field]) for field in ("event", "why") if field in line}

@@ -1,5 +1,6 @@
 """What the `saved` lines of an export must look like. A file can be edited, so they are checked."""
 
+from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, StringConstraints, TypeAdapter
@@ -7,6 +8,7 @@ from pydantic import AfterValidator, Field, StringConstraints, TypeAdapter
 from scheduler_worker.contract.changes import Change
 from scheduler_worker.contract.events import Event
 from scheduler_worker.contract.fields import Json, Name, Record, Text
+from scheduler_worker.contract.operations import Kind, Operation, OperationSpec
 from scheduler_worker.contract.requests import Group, Request, Spec
 from scheduler_worker.engine.state.allocation import HOST, PROJECT, Allocation, Owner, Whole, sites
 from scheduler_worker.ledger.constants import FORMAT
@@ -85,6 +87,7 @@ class _Request(Record):
         priority: Annotated[int, Field(strict=True, gt=-(2**31), lt=2**31)]
         wait_ms: Whole
         accepted: Whole
+        cause: Kind | None = None
         parked: bool | None = None
         entry: EntryId | None = None
         reason: str | None = None
@@ -120,6 +123,17 @@ class _Change(Record):
     change: Fields
 
 
+def _can_go_on(operation: Operation) -> Operation:
+    OperationSpec.model_validate(operation.spec)
+    datetime.fromisoformat(operation.progressed)
+    return operation
+
+
+class _Operation(Record):
+    saved: Literal["operation"]
+    operation: Annotated[Operation, AfterValidator(_can_go_on)]
+
+
 class _Trimmed(Record):
     saved: Literal["trimmed"]
     entry: EntryId
@@ -127,7 +141,7 @@ class _Trimmed(Record):
 
 _LINE: TypeAdapter[Record] = TypeAdapter(
     Annotated[
-        (_Format | _Status | _Retired | _Allocation | _Request)
+        (_Format | _Status | _Retired | _Allocation | _Request | _Operation)
         | (_Outcome | _Event | _Change | _Trimmed),
         Field(discriminator="saved"),
     ]

@@ -26,7 +26,7 @@ _JOURNAL_TTL_MS = 30_000
 _REPLACED = "The ledger was replaced while it was being read"
 _TOP_LEVEL = (
     "definitions", "layers", "retired", "accounts", "groups", "allocations", "reports", "pending",
-    "site",
+    "site", "operations", "ended_operations",
 )  # fmt: skip
 
 

@@ -38,7 +38,7 @@ def test_a_dry_run_does_not_even_cordon_and_no_vm_goes_to_another_drained_host(c
         adopt(cell, name, "h1")
 
     [preview] = printed(conductor(cell, "drain h1 h2 --dry-run --json"))
-    assert preview["steps"] == [[{"instance_id": "a", "from": "h1", "to": "h3"}]]
+    assert preview["steps"] == [[{"instance_id": "a", "from": "h1", "to": "h3", "copies": {}}]]
     [blocked] = preview["blocked"]
     assert (blocked["instance_ids"], blocked["remedies"]) == (["b"], [])
     assert {each.state for each in cell.client.hosts()} == {"ready"}

@@ -65,12 +65,12 @@ local function index_request(request_id, pending, score)
   for _, id in ipairs(pending.instance_ids) do rank('by_instance', id .. '/' .. request_id, score) end
 end
 
--- `request` has digest, body, project, instance_ids, priority and wait_ms.
+-- `request` has digest, body, project, instance_ids, priority, wait_ms and perhaps cause.
 local function open(request_id, request, accepted)
   local pending = {
     digest = request.digest, body = request.body, project = request.project,
     instance_ids = request.instance_ids, priority = request.priority, wait_ms = request.wait_ms,
-    accepted = accepted, order = next_seq(),
+    cause = request.cause, accepted = accepted, order = next_seq(),
   }
   put('pending', request_id, pending)
   rank('accepted', request_id, accepted)
@@ -116,6 +116,7 @@ local function cancel(request_id, pending, template)
   for field, value in pairs(template) do event[field] = value end
   event.event_id = string.sub(redis.sha1hex(template.event_id .. request_id), 1, 32)
   event.request_id, event.instance_ids, event.project = request_id, pending.instance_ids, pending.project
+  event.action, event.cause = cjson.decode(pending.body).action or 'place', pending.cause or 'request'
   event = cmsgpack.pack(event)
   local entry = announce(event, cmsgpack.pack({request = pending.body}), pending.instance_ids)
   store_outcome(request_id, pending.digest, entry, event)

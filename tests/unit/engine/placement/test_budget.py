@@ -2,8 +2,9 @@
 
 import pytest
 
-from scheduler_worker.contract import Host, Request
-from scheduler_worker.engine.analysis.evacuation import evacuate
+from scheduler_worker.contract import Host, OperationSpec, Request
+from scheduler_worker.engine.analysis.evacuation import drain
+from scheduler_worker.engine.analysis.steps import Task
 from scheduler_worker.engine.placement.demands import demands
 from scheduler_worker.engine.rules import conditions
 from scheduler_worker.engine.state.fleet import Fleet
@@ -50,7 +51,8 @@ def test_instances_and_groups_are_counted_too(make_world, plan):
 def test_a_vm_adopted_with_costly_rules_blocks_only_its_own_move(make_world):
     vms = {"costly": {"constraints": patterns(256, "x")}, "plain": {}}
     world = make_world(HOSTS, {name: vm | {"host": "host-0000"} for name, vm in vms.items()})
-    costly, plain = evacuate(["host-0000"], list(vms), world, together=False)
+    spec = OperationSpec(kind="drain", hosts=["host-0000"])
+    costly, plain = drain(Task(spec, spec.hosts, list(vms)), world)
     assert "too costly" in costly.refusal.summary
     assert [move.destination for move in plain.moves] == ["host-0001"]
 
