@@ -9,6 +9,7 @@ from conductor.service.cell import Cell
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.operations import OperationSpec
 from scheduler_worker.engine.analysis.evacuation import evacuate
+from scheduler_worker.engine.analysis.headroom import Headroom
 from scheduler_worker.engine.analysis.steps import Step, Task
 from scheduler_worker.engine.state.allocation import Allocation, is_unexplained
 from scheduler_worker.engine.state.storage import local_disks
@@ -29,11 +30,11 @@ def resilience(cell: Cell, scope: str, pause: Callable[[float], object] | None =
     for name, allocation in world.instances.items():
         on_host[allocation["site"]["host"]].append(name)
 
-    at_risk, losing = [], {}
+    at_risk, losing, headroom = [], {}, Headroom(world)
     for domain, hosts in sorted(domains.items()):
         started = time.monotonic()
         residents = [name for host in hosts for name in on_host[host]]
-        if residents and (stuck := _first_stranded(hosts, residents, world)):
+        if residents and (stuck := _first_stranded(hosts, residents, world, headroom)):
             at_risk.append({"domain": domain, "instances": len(residents), **stuck})
         if count := sum(_has_local_disk(world.instances[name]) for name in residents):
             losing[domain] = count
@@ -70,8 +71,12 @@ def _has_local_disk(allocation: Allocation) -> bool:
     return bool(local_disks(allocation["site"])) and not is_unexplained(allocation)
 
 
-def _first_stranded(hosts: set[str], residents: list[str], world: World) -> Json | None:
+def _first_stranded(
+    hosts: set[str], residents: list[str], world: World, headroom: Headroom
+) -> Json | None:
     vms = [name for name in residents if not is_unexplained(world.instances[name])]
+    if headroom.surely_absorbs(hosts, vms):
+        return None
     with closing(evacuate(Task(_ANY_LOSS, hosts, vms), world)) as plan:
         for step in plan:
             if isinstance(step, Step) and step.refusal:
