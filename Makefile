@@ -1,15 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST := build/lowest
 export PATH := $(PATH):/usr/sbin:/usr/local/sbin:/opt/homebrew/sbin
 export PYTHON
 
-.PHONY: demo test lint bench demo-servers test-servers
+.PHONY: demo test test-faults test-lowest lint bench demo-servers test-servers
 
 demo: .venv/installed
 	@$(BIN)/conductor demo
 
 test: lint | test-servers
 	$(BIN)/pytest -q -n 3 --dist worksteal
+
+test-faults: .venv/installed-dev | test-servers
+	$(BIN)/python -m tests.faults $(ARGS)
+
+# The tests that lean most on libraries, with the oldest of each that pyproject.toml allows.
+test-lowest: $(LOWEST)/installed | test-servers
+	$(LOWEST)/bin/pytest -q tests/unit tests/compatibility tests/integration/cli \
+		tests/integration/test_bus.py tests/faults/test_subscribers.py tests/faults/test_failover.py \
+		$(foreach name,bodies client routes subscriber,tests/integration/access/test_$(name).py)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -30,6 +40,13 @@ $(BIN)/pip: | demo-servers
 .venv/installed: pyproject.toml | $(BIN)/pip
 	@echo "Installing vm-scheduler into .venv"
 	@$(BIN)/pip install -q --disable-pip-version-check -e .
+	@touch $@
+
+$(LOWEST)/installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(PYTHON) tests/support/lowest.py > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/pip install -q --disable-pip-version-check -c $(LOWEST)/constraints.txt -e . \
+		hypothesis psutil pytest pytest-timeout
 	@touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip

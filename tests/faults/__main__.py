@@ -1,4 +1,4 @@
-"""The long run: `make faults`. It exits with 1 if a promise was broken."""
+"""The long run: `make test-faults`. It exits with 1 if a promise was broken."""
 
 import argparse
 import shutil
@@ -6,16 +6,19 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from tests.faults import harness
 from tests.faults.deployments import DEPLOYMENTS
+from tests.support.servers import use_port_lane
 
 _FINDINGS_SHOWN = 20
 _REQUESTS_PER_FAULT = 15
 
 
 def run(name, **options):
+    use_port_lane(4 + list(DEPLOYMENTS).index(name))
     folder, started = Path(tempfile.mkdtemp(prefix="faults-")), time.monotonic()
     print(f"{name}: running, with logs in {folder}", flush=True)
     with DEPLOYMENTS[name](folder) as deployment:
@@ -23,6 +26,7 @@ def run(name, **options):
     print(f"{name}: {len(report.findings)} findings in {time.monotonic() - started:.0f} s")
     for finding in report.findings[:_FINDINGS_SHOWN]:
         print(f"  {finding.kind}: {finding.detail}")
+    sys.stdout.flush()
     if not report.findings:
         shutil.rmtree(folder)
     return report
@@ -48,7 +52,9 @@ def main():
     names = options.on or list(DEPLOYMENTS)
     faults = -(-options.faults // len(names))
     load = {"requests": faults * _REQUESTS_PER_FAULT, "per_second": options.per_second}
-    reports = {name: run(name, seed=options.seed, faults=faults, **load) for name in names}
+    with ProcessPoolExecutor(len(names)) as pool:  # each spends most of its time waiting
+        runs = {n: pool.submit(run, n, seed=options.seed, faults=faults, **load) for n in names}
+    reports = {name: each.result() for name, each in runs.items()}
     for title, count in (
         ("Faults", lambda report: report.faults),
         ("Requests", lambda report: report.requests),

@@ -92,21 +92,20 @@ class Replicated(Deployment):
             time.sleep(mishaps.rng.uniform(0, _SHORT_OF_A_FAILOVER_S))
             old.kill()
             old.relay.hang_up()
-        self._carry_on_without(old, mishaps)
+        new = self.ledger.wait_for_successor(old)
+        self.ledger.start(old, new)
+        mishaps.wait_for_progress("after a failover")
+        self.ledger.wait_until_whole()
 
     def _isolate_primary(self, mishaps):
         """It lives on, and takes writes from those that have not heard of its successor."""
         old = self.ledger.primary
         with old.relay.silent("replica", "sentinel"):
-            self.ledger.wait_for_successor(old)
+            new = self.ledger.wait_for_successor(old)
             mishaps.wait_for_progress("while the old primary still answers")
             old.kill()
             old.relay.hang_up()
-        self._carry_on_without(old, mishaps)
-
-    def _carry_on_without(self, old, mishaps):
-        self.ledger.start(old, self.ledger.wait_for_successor(old))
-        mishaps.wait_for_progress("after a failover")
+        self.ledger.start(old, new)
         self.ledger.wait_until_whole()
 
     def _cut(self, mishaps, peer):

@@ -20,6 +20,13 @@ from conductor.local.children import Child, claim_port
 from conductor.local.stack import redis_command
 
 _given_out = set()
+_lane = int(os.environ.get("PYTEST_XDIST_WORKER", "gw7").removeprefix("gw"))
+
+
+def use_port_lane(number):
+    """For a process that starts servers side by side with others, outside pytest."""
+    global _lane
+    _lane = number
 
 
 def free_port():
@@ -27,9 +34,8 @@ def free_port():
 
     Each parallel test process draws from a range of its own.
     """
-    lane = int(os.environ.get("PYTEST_XDIST_WORKER", "gw7").removeprefix("gw")) % 8
     while True:
-        port = 12_000 + 2500 * lane + random.SystemRandom().randrange(2500)
+        port = 12_000 + 2500 * (_lane % 8) + random.SystemRandom().randrange(2500)
         try:
             if port not in _given_out:
                 _given_out.add(claim_port(port))
