@@ -136,8 +136,8 @@ def test_a_mistaken_command_changes_no_host(cell, line, status, cause):
 
 
 def test_a_selection_that_is_malformed_or_too_costly_is_refused(cell):
-    cell.add_hosts(*hosts(500))
-    costly = json.dumps([rule("host", f"(?:.?){{1000}}{n}", "regex") for n in range(4)])
+    cell.add_hosts(*hosts(1000))
+    costly = json.dumps([rule("host", f"(?:.?){{1000}}{n}", "regex") for n in range(2)])
     for where, cause in {costly: "too costly", "rack = r1": "where: ", "[{}]": "where: "}.items():
         assert cause in detail(cell.http.get("/v1/hosts", params={"where": where}), 422)
 
