@@ -10,6 +10,7 @@ from conductor.cli import selecting, syntax
 from conductor.cli.output import UsageError, records, say, table, warn
 from conductor.cli.selecting import Hosts, Where
 from conductor.client import ApiError, Client
+from conductor.files import host_rows
 from scheduler_worker.contract.constraints import spell
 from scheduler_worker.contract.fields import INSTANCES, USUAL_RESOURCES, Json
 from scheduler_worker.contract.patches import leaves
@@ -69,7 +70,9 @@ def quota(
         found = [_set_limits(client, project, limits)]
     elif delete:
         client.call("DELETE", "quotas", project)
-        found = list(client.items("quotas"))
+        if not as_json:
+            say(f"Project {project} has no quota any more")
+        return
     else:
         found = [client.call("GET", "quotas", project)]
     if as_json:
@@ -102,9 +105,10 @@ def uncordon(
 
 
 def _set_limits(client: Client, project: str, pairs: list[str]) -> Json:
+    old: Json = next((q["limits"] for q in client.items("quotas") if q["project"] == project), {})
+    pairs = [_in_our_unit(client, pair, old) for pair in pairs]
     lifted = {pair.removesuffix("=none") for pair in pairs if pair.endswith("=none")}
     given = syntax.amounts([pair for pair in pairs if not pair.endswith("=none")])
-    old: Json = next((q["limits"] for q in client.items("quotas") if q["project"] == project), {})
     if unknown := sorted(lifted - old.keys()):
         raise ApiError(404, f"Project {project} has no limit on {unknown[0]}")
     kept = {resource: most for resource, most in old.items() if resource not in lifted}
@@ -112,6 +116,19 @@ def _set_limits(client: Client, project: str, pairs: list[str]) -> Json:
     if resources := dict.fromkeys(given.keys() - {INSTANCES}, 1):
         warn(client.capacity({"resources": resources})["warnings"])
     return client.put_quota(project, kept | given).model_dump()
+
+
+def _in_our_unit(client: Client, pair: str, limits: Json) -> str:
+    """`memory_gb=10` is `memory_mb=10GB`, as in a CSV, unless some resource is really so named."""
+    name, _, amount = pair.rpartition("=")
+    resource, _ = host_rows.RESOURCES.get(name, (name, 1))
+    if resource == name or (amount == "none" and name in limits):
+        return pair
+    has_hosts = client.call("GET", "hosts", limit=1)["items"]
+    if has_hosts and not client.capacity({"resources": {name: 1}})["warnings"]:
+        return pair
+    unit = name.partition("_")[2] if amount[-1:].isdigit() else ""
+    return f"{resource}={amount}{unit}"
 
 
 def _show_details(host: Json, shown: list[str]) -> None:

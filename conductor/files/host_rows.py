@@ -14,7 +14,7 @@ _FIELDS = {
     "pools": "pools", "projects": "projects", "heartbeat_s": "heartbeat_s",
     "state": "state", "cordon_reason": "cordon_reason", "source_id": "source_id",
 }  # fmt: skip
-_RESOURCES = {
+RESOURCES = {
     **dict.fromkeys(("vcpu", "vcpus", "cpu", "cpus"), ("vcpu", 1)),
     **dict.fromkeys(("memory_mb", "memory_mib", "ram_mb", "ram_mib"), ("memory_mb", 1)),
     **dict.fromkeys(("memory_gb", "memory_gib", "ram_gb", "ram_gib"), ("memory_mb", 1024)),
@@ -46,8 +46,8 @@ def _column(title: str) -> _Column:
     if plain in _FIELDS:
         return _Column("field", _FIELDS[plain])
     name, setting = match.groups() if (match := _SETTING.fullmatch(plain)) else (plain, "total")
-    if name in _RESOURCES:
-        resource, scale = _RESOURCES[name]
+    if name in RESOURCES:
+        resource, scale = RESOURCES[name]
         return _Column("inventory", resource, setting, 1 if setting == "ratio" else scale)
     if name.startswith("inventory."):
         return _Column("inventory", key[len("inventory.") : len(name)], setting)

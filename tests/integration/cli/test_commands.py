@@ -145,7 +145,21 @@ def test_setting_one_limit_keeps_the_others_and_a_misspelt_one_is_pointed_out(st
     assert "the nearest is memory_mb" in done.stderr
     [quota] = printed(conductor(cell, "quota ci memory=none memory_mb=16GiB --json"))
     assert quota["limits"] == {"vcpu": 8, "instances": 2, "memory_mb": 16384}
-    assert said(cell, "quota ci --delete") == ["There are no quotas"]
+    said(cell, "quota other vcpu=1")
+    assert said(cell, "quota ci --delete") == ["Project ci has no quota any more"]
+    assert [each["project"] for each in cell.client.items("quotas")] == ["other"]
+
+
+def test_a_quota_takes_the_names_that_a_csv_does_unless_a_resource_has_one(start_cell):
+    cell = start_cell(workers=0)
+
+    def limits(pairs):
+        return printed(conductor(cell, f"quota ci {pairs} --json"))[0]["limits"]
+
+    assert limits("memory_gb=10") == {"memory_mb": 10240}
+    cell.add_hosts(host("h1", vcpu=8, memory_mb=1, cpus=4))
+    assert limits("ram_gb=512MiB disk_tb=1.5") == {"memory_mb": 512, "disk_gb": 1536}
+    assert limits("memory_gb=none disk_gb=none vcpus=2 cpus=3") == {"vcpu": 2, "cpus": 3}
 
 
 def test_a_users_text_is_neither_markup_nor_a_terminal_command(cell):
