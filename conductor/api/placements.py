@@ -24,7 +24,6 @@ from conductor.api.shapes import (
     Timeout,
     returns,
 )
-from conductor.service.admission import OPEN
 from conductor.service.conductor import Conductor
 from scheduler_worker.contract.errors import describe
 from scheduler_worker.contract.fields import Json
@@ -66,7 +65,7 @@ def routes(conductor: Conductor) -> APIRouter:
         """Submit a request. The same ID and body again is the same request."""
         request_id, accepted = admission.submit(request, request.project)
         status = await accepted
-        if timeout and status.state in OPEN:
+        if timeout and status.is_open:
             status = await admission.status(request_id, timeout)
         return _response(request_id, status)
 

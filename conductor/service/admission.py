@@ -18,9 +18,6 @@ from scheduler_worker.ledger.requests import Status
 from scheduler_worker.runtime.ids import new_id
 from scheduler_worker.runtime.logs import log
 
-OPEN = ("accepted", "pending")
-"""The states of a request whose outcome is still to come."""
-
 _LOOK_AGAIN_S = 1.0
 """A notice of an outcome can be missed, so those who wait also look for themselves."""
 
@@ -69,7 +66,7 @@ class Admission:
         now, latest = asyncio.get_running_loop().time, list(statuses)
         deadline = now() + timeout
         while now() < deadline and not self._stopping:
-            if not (left := [n for n, status in enumerate(latest) if status.state in OPEN]):
+            if not (left := [n for n, status in enumerate(latest) if status.is_open]):
                 break
             await self.status(request_ids[left[-1]], deadline - now())
             looks = (self._look_up(request_ids[n], caller=request_ids[0]) for n in left)

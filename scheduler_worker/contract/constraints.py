@@ -19,6 +19,7 @@ Op = Literal[
 ]  # fmt: skip
 
 _BARE_WORD = re.compile(r"(?!(true|false|null)$)[A-Za-z_][\w.:*?-]*", re.ASCII)
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def spell(value: Any) -> str:
@@ -27,7 +28,7 @@ def spell(value: Any) -> str:
         return f"[{', '.join(map(spell, value))}]"
     if isinstance(value, str) and _BARE_WORD.fullmatch(value):
         return value
-    return json.dumps(value, ensure_ascii=False)
+    return _as_json(value)
 
 
 def _operand(value: Any) -> Any:

@@ -18,6 +18,11 @@ class Status(NamedTuple):
     state: Literal["accepted", "pending", "known", "conflict", "full", "unknown"]
     event: Json | None = None
 
+    @property
+    def is_open(self) -> bool:
+        """Whether its outcome is still to come."""
+        return self.state in ("accepted", "pending")
+
 
 class Dispatch(NamedTuple):
     """Requests that the ledger has marked as sent, and that must now be published."""

@@ -84,4 +84,4 @@ class Backlogs:
         if new:
             statuses, _ = requests.accept(self._ledger, list(new.values()))
             for position, status in zip(new, statuses, strict=True):
-                able[position] = status.state in ("accepted", "pending")
+                able[position] = status.is_open

@@ -17,6 +17,7 @@ from conductor.service.importing import run_import
 from scheduler_worker.bus import open_bus
 from scheduler_worker.bus.base import Outgoing
 from scheduler_worker.bus.connect import MSGPACK, connect, event_exchange, request_queue
+from scheduler_worker.runtime.logs import configure_logs
 from scheduler_worker.runtime.settings import Settings
 from tests.benchmarks import workload
 from tests.support.cells import ProcessCell
@@ -36,6 +37,7 @@ class Drained:
 
 class Rig:
     def __init__(self, folder):
+        configure_logs(Settings(log_level="warning"))  # figures alone go to standard output
         self.folder, self._exit, self._numbers = folder, ExitStack(), count()
 
     def close(self):
@@ -104,7 +106,7 @@ class BenchCell(ProcessCell):
         for start in range(0, len(requests), 500):
             part = requests[start : start + 500]
             with self.bus._talking():
-                self.bus._publish("", [Outgoing(queue, msgpack.packb(r), MSGPACK) for r in part])
+                self.bus._send_requests([Outgoing(queue, msgpack.packb(r), MSGPACK) for r in part])
 
     def published(self):
         channel = self.connection.default_channel
