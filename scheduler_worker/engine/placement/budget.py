@@ -20,7 +20,7 @@ PER_HOST = 40
 class Budget:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
-        self.whole = self.left = max(LEAST, PER_HOST * len(fleet.hosts) + len(fleet.pools))
+        self.whole = self.left = max(LEAST, PER_HOST * (len(fleet.hosts) + len(fleet.pools)))
 
     def spend(self, cost: int) -> bool:
         """For work that can be left out: pay if there is enough, and say whether there was."""

@@ -81,15 +81,12 @@ def site_on(host: str, demand: Demand, fleet: Fleet, pools: dict[str, str]) -> S
 
 def pools_for(host: str, demand: Demand, fleet: Fleet) -> dict[str, str]:
     """For each resource that a host lacks, the first of its pools with room, or else with any."""
-    current = demand.source_pools
     if host == demand.may_stay_on:
-        return {
-            resource: pool for resource, pool in current.items() if resource in demand.resources
-        }
+        return {r: pool for r, pool in demand.source_pools.items() if r in demand.resources}
     listed = fleet.properties[host].pools
     if not listed:
         return {}
-    rows = fleet.pools.rows
+    rows, current = fleet.pools.rows, demand.source_pools
     chosen = {}
     for resource, amount in demand.resources.items():
         if resource not in fleet.pools.resources or fleet.hosts.lists(host, resource):

@@ -49,7 +49,8 @@ def demands(
     else:
         _check_stored_size(request, world)
         found = _for_existing(request, world, excluded or {})
-    Budget(world.fleet).require_for(found)
+    if not _is_plain(request):
+        Budget(world.fleet).require_for(found)
     if request.action == "resize":
         own = _conditions(request.constraints)
         found = [_free_to_shrink(each, own, world) for each in found]
@@ -93,6 +94,12 @@ def check_group_rules(project: str, groups: Sequence[Membership], world: World) 
             raise InvalidRequestError(
                 f"Group {member['name']} has members, so its rule stays {rule}"
             )
+
+
+def _is_plain(request: Request) -> bool:
+    """One new VM with nothing but resources: the usual request, which fits in any budget."""
+    rules = request.constraints or request.preferences or request.groups or request.exclude
+    return request.action == "place" and len(request.instance_ids) == 1 and not rules
 
 
 def _for_new(request: Request, world: World, excluded: Mapping[str, str]) -> list[Demand]:

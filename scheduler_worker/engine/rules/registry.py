@@ -51,30 +51,35 @@ WEIGHERS: Sequence[Weigher] = _load(
 )
 
 
+_CHOOSING = [each for each in FILTERS if not each.only_explains]
+
+
 def fitting(demand: Demand, world: World) -> Mask:
     """The hosts that pass every filter."""
-    fits = np.ones(len(world.fleet.hosts), bool)
     if demand.may_stay_on:
-        for _, check in all_checks(demand, world):
-            fits &= check.passes
-        return fits
-    for each in FILTERS:
-        if each.only_explains:
-            continue
-        if each.inputs is None:
-            for check in each.checks(demand, world):
-                fits &= check.passes
-            continue
-        key = (each.checks, demand.key_of(each.inputs))
-        if (passes := world.fleet.cached(key, partial(_passing, each, demand, world))) is not None:
-            fits &= passes
-    return fits
+        masks = [check.passes for _, check in all_checks(demand, world)]
+    else:
+        masks = []
+        for each in _CHOOSING:
+            if each.needs and not getattr(demand, each.needs):
+                continue
+            if each.inputs is None:
+                for check in each.checks(demand, world):
+                    masks.append(check.passes)
+            else:
+                key = (each.checks, demand.key_of(each.inputs))
+                passes = world.fleet.cached(key, partial(_passing, each, demand, world))
+                if passes is not None:
+                    masks.append(passes)
+    return _all(masks) if masks else np.ones(len(world.fleet.hosts), bool)
 
 
 def all_checks(demand: Demand, world: World) -> Iterator[tuple[Filter, Check]]:
     """Every rule with its own result, in order: the slow way, for explanations."""
     home = world.fleet.hosts.rows[demand.may_stay_on] if demand.may_stay_on else None
     for each in FILTERS:
+        if each.needs and not getattr(demand, each.needs):
+            continue
         # The other VMs of its request may be taking its group elsewhere.
         binds = each.stage == Stage.GROUP and len(demand.moving_together) > 1
         for check in each.checks(demand, world):
@@ -89,8 +94,12 @@ def all_checks(demand: Demand, world: World) -> Iterator[tuple[Filter, Check]]:
 def weigh(demand: Demand, world: World, fits: Mask) -> dict[str, Scores]:
     """The scores of each weigher that has something to say."""
     found = {}
-    own = plugins.weighers(world) if world.policy.weighers else ()
-    for each in (*WEIGHERS[:-1], *own, WEIGHERS[-1]):
+    weighers = WEIGHERS
+    if world.policy.weighers:
+        weighers = (*WEIGHERS[:-1], *plugins.weighers(world), WEIGHERS[-1])
+    for each in weighers:
+        if each.needs and not getattr(demand, each.needs):
+            continue
         if each.inputs is None:
             scores = each.scores(demand, world, fits)
         else:
@@ -103,5 +112,11 @@ def weigh(demand: Demand, world: World, fits: Mask) -> dict[str, Scores]:
 
 def _passing(each: Filter, demand: Demand, world: World) -> Mask | None:
     masks = [check.passes for check in each.checks(demand, world)]
-    passes: Mask | None = np.logical_and.reduce(masks) if masks else None
+    return _all(masks) if masks else None
+
+
+def _all(masks: Sequence[Mask]) -> Mask:
+    passes = masks[0] & masks[-1]
+    for mask in masks[1:-1]:
+        passes &= mask
     return passes

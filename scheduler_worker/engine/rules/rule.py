@@ -62,6 +62,8 @@ class Filter:
     stage: Stage
     checks: Callable[[Demand, World], Iterable[Check]]
     inputs: Inputs = None
+    needs: str | None = None
+    """A field of the demand without which it has nothing to check, and is not run."""
     only_explains: bool = False
     """A later filter refuses every host that this does, so choosing a host can skip it."""
 
@@ -72,3 +74,4 @@ class Weigher:
     scores: Callable[[Demand, World, Mask], Scores | None]
     """From 0 to 1 for every host, given those that fit; None if it has nothing to say."""
     inputs: Inputs = None
+    needs: str | None = None

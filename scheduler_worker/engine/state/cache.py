@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from cachetools import LRUCache
+from cachetools import FIFOCache
 
 T = TypeVar("T")
 
@@ -13,10 +13,10 @@ _MOST_ENTRIES = 4096
 
 
 class Cache:
-    """When it is full, what has gone unused for longest goes first."""
+    """When it is full, the oldest go first. Keeping track of use would triple the cost of a hit."""
 
     def __init__(self) -> None:
-        self._entries: LRUCache[Hashable, tuple[Any, int]] = LRUCache(
+        self._entries: FIFOCache[Hashable, tuple[Any, int]] = FIFOCache(
             _MOST_BYTES, getsizeof=lambda entry: entry[1]
         )
 

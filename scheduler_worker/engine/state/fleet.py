@@ -43,6 +43,7 @@ class Fleet:
         self.now = 0
         self.uncordoned: Mask = np.zeros(0, bool)
         self.fresh: Mask = np.zeros(0, bool)
+        self.all_ready = True
         self.penalised: Mask | None = None
         # These two take a Python loop over the hosts to fill, so a change patches them.
         self._attributes, self._answers = Cache(), Cache()
@@ -84,6 +85,7 @@ class Fleet:
         """Work out which hosts are ready, and which penalised, at a time in milliseconds."""
         self.now = now
         self.uncordoned, self.fresh = ~self.hosts.cordoned, self.hosts.fresh_until >= now
+        self.all_ready = bool(self.ready.all())
         penalised = self.hosts.penalised_until > now
         self.penalised = penalised if penalised.any() else None
 

@@ -25,4 +25,4 @@ def _checks(demand: Demand, world: World) -> Iterator[Check]:
         yield Check(TEXT, left > 0, lambda row: NoRoom(needed=1, available=0))
 
 
-FILTER = Filter("builds", Stage.ROOM, _checks)
+FILTER = Filter("builds", Stage.ROOM, _checks, needs="held")

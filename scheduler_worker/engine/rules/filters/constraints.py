@@ -52,4 +52,4 @@ def _checks(demand: Demand, world: World) -> Iterator[Check]:
             yield Check(each.text, passes, detail, each.id)
 
 
-FILTER = Filter("constraint", Stage.RULES, _checks, inputs=("constraints",))
+FILTER = Filter("constraint", Stage.RULES, _checks, inputs=("constraints",), needs="constraints")

@@ -10,8 +10,6 @@ from scheduler_worker.engine.state.world import World
 
 
 def _checks(demand: Demand, world: World) -> Iterator[Check]:
-    if not demand.excluded:
-        return
     rows = world.fleet.hosts.rows
     by_reason: dict[str, list[int]] = {}
     for host, reason in demand.excluded.items():
@@ -23,4 +21,4 @@ def _checks(demand: Demand, world: World) -> Iterator[Check]:
         yield Check(reason, passes, subject=reason)
 
 
-FILTER = Filter("excluded", Stage.RULES, _checks)
+FILTER = Filter("excluded", Stage.RULES, _checks, needs="excluded")

@@ -22,5 +22,5 @@ def _checks(demand: Demand, world: World) -> Iterator[Check]:
             yield Check(rule_text(member), *found, subject=member["name"])
 
 
-SCOPE_FILTER = Filter("scope", Stage.RULES, _scope_checks)
-FILTER = Filter("group", Stage.GROUP, _checks)
+SCOPE_FILTER = Filter("scope", Stage.RULES, _scope_checks, needs="groups")
+FILTER = Filter("group", Stage.GROUP, _checks, needs="groups")

@@ -49,4 +49,4 @@ def _changed(name: str, value: object, fleet: Fleet, row: int) -> Detail:
     return WrongValue(has, value, has[name])
 
 
-FILTER = Filter("keep", Stage.RULES, _checks)
+FILTER = Filter("keep", Stage.RULES, _checks, needs="source")

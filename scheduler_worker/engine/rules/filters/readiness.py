@@ -10,6 +10,8 @@ CORDONED, STALE = RuleId("readiness", "cordoned"), RuleId("readiness", "stale")
 
 
 def _checks(demand: Demand, world: World) -> Iterator[Check]:
+    if world.fleet.all_ready:
+        return
     yield Check("cordoned", world.fleet.uncordoned, None, CORDONED.subject)
     yield Check("stale", world.fleet.fresh, None, STALE.subject)
 

@@ -39,4 +39,4 @@ def _checks(demand: Demand, world: World) -> Iterator[Check]:
             yield Check(rule.text, allowing(rule, world.fleet), detail, rule.name)
 
 
-FILTER = Filter("site rule", Stage.RULES, _checks, inputs=("site_rules",))
+FILTER = Filter("site rule", Stage.RULES, _checks, inputs=("site_rules",), needs="site_rules")

@@ -13,8 +13,6 @@ from scheduler_worker.engine.state.world import World
 
 
 def _scores(demand: Demand, world: World, fits: Mask) -> Scores | None:
-    if not demand.groups:
-        return None
     slots = partial(host_slots, demand, world, fits)
     asked = (POLICIES[m["policy"]].room_to_grow(m, demand, world, slots) for m in demand.groups)
     parts = [scores for scores in asked if scores is not None]
@@ -24,4 +22,4 @@ def _scores(demand: Demand, world: World, fits: Mask) -> Scores | None:
     return mean
 
 
-WEIGHER = Weigher("growth", _scores)
+WEIGHER = Weigher("growth", _scores, needs="groups")

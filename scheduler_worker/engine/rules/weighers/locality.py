@@ -24,4 +24,4 @@ def _scores(demand: Demand, world: World, fits: Mask) -> Scores | None:
     return scores
 
 
-WEIGHER = Weigher("locality", _scores)
+WEIGHER = Weigher("locality", _scores, needs="source")

@@ -17,4 +17,4 @@ def _scores(demand: Demand, world: World, fits: Mask) -> Scores | None:
     return None if total is None else total / np.float32(count)
 
 
-WEIGHER = Weigher("soft_groups", _scores)
+WEIGHER = Weigher("soft_groups", _scores, needs="groups")

@@ -58,15 +58,13 @@ class _Shares:
         self._changes = self._hosts.changes
         if rows is None:
             self._free = self._compute()
-        if not rows:
-            return
-        terms = [(self._hosts.column(r), weight) for r, weight in self._weights.items()]
-        for row in set(rows):
+        for row in set(rows or ()):
             # The same sum in the same order as below, so that a result has no history.
             share = 0.0
-            for column, weight in terms:
-                free = min(column.free.item(row), column.capacity.item(row))
-                share += max(free, 0) * weight.item(row)
+            for resource, weight in self._weights.items():
+                column = self._hosts.column(resource)
+                if (free := column.free.item(row)) > 0:
+                    share += min(free, column.capacity.item(row)) * weight.item(row)
             self._free[row] = share
 
     def _compute(self) -> Scores:
