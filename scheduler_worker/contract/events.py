@@ -117,6 +117,8 @@ class Failed(Placement):
     closest: list[Closest]
     remedies: list[Remedy] = Field(default_factory=list)
     tried: list[str] = Field(default_factory=list)
+    abridged: bool = False
+    """Whether what it repeats of a large request was cut."""
 
 
 class Expired(Event):

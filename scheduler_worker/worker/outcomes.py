@@ -19,7 +19,7 @@ from scheduler_worker.ledger.commit import (
 from scheduler_worker.ledger.plan import make_plan
 from scheduler_worker.runtime.ids import event_head
 from scheduler_worker.worker.decoding import WorkItem
-from scheduler_worker.worker.rendering import render_choice, render_event
+from scheduler_worker.worker.rendering import render_event, render_why
 
 _pack = msgpack.Packer().pack
 
@@ -44,8 +44,8 @@ def prepare(
     )
     event["cell"] = cell
     subject = _subject(item)
-    why = {"request": item.body, "choices": [render_choice(choice) for choice in decision.choices]}
-    packed, packed_why = _pack(event), _pack(why) if request else b""
+    packed = _pack(event)
+    packed_why = _pack(render_why(item.body, decision.choices)) if request else b""
     if not (request and decision.revisions):
         rejection = Rejection(kind="rejection", request=subject, event=packed, why=packed_why)
         return Planned(item, decision, rejection)

@@ -1,8 +1,10 @@
 """The engine's results as the contract's JSON. Nothing before this knows the wire's form."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from scheduler_worker.contract.abridging import LONGEST_ECHO, abridged
 from scheduler_worker.contract.events import FAILED, REQUEST, SELECTED, failure
 from scheduler_worker.contract.fields import Json, Record, from_milli
 from scheduler_worker.engine.explain.outcome import FunnelStep, NearMiss, Refusal, Remedy
@@ -43,7 +45,7 @@ def render_outcome(decision: Decision) -> Json:
 
 
 def render_refusal(refusal: Refusal) -> Json:
-    return failure(
+    fields = failure(
         refusal.reason,
         refusal.summary,
         refusal.message,
@@ -54,11 +56,19 @@ def render_refusal(refusal: Refusal) -> Json:
         remedies=[_remedy(each) for each in refusal.remedies],
         **({"tried": list(refusal.tried)} if refusal.tried else {}),
     )
+    return abridged(fields)
+
+
+def render_why(body: str, choices: Sequence[Choice]) -> Json:
+    """What is stored beside an event, to explain it."""
+    if len(body) > LONGEST_ECHO:
+        body = json.dumps(abridged(json.loads(body)))
+    return {"request": body, "choices": [render_choice(choice) for choice in choices]}
 
 
 def render_choice(choice: Choice) -> Json:
     """Why an instance got its host, for its explanation."""
-    return {
+    why = {
         "instance_id": choice.instance_id,
         "hosts_total": choice.hosts_total,
         "hosts_fitting": choice.hosts_fitting,
@@ -67,6 +77,7 @@ def render_choice(choice: Choice) -> Json:
         **({"rules": [rule.text for rule in choice.site_rules]} if choice.site_rules else {}),
         **({"striped": True} if choice.in_own_share else {}),
     }
+    return abridged(why) if choice.values_seen else why
 
 
 def render_amounts(milli: Mapping[str, int]) -> Json:

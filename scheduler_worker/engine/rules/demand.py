@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
+from scheduler_worker.contract.abridging import shortened
 from scheduler_worker.contract.constraints import Constraint, Preference
 from scheduler_worker.contract.requests import Action, Strategy
 from scheduler_worker.engine.state.allocation import Membership, Site, pools_of, resources_of
@@ -13,6 +14,8 @@ from scheduler_worker.engine.state.rulebook import Rulebook, SiteRule
 _NO_RULES = Rulebook()
 POOLS = "pools"
 """Among the host attributes that a move is to keep, this stands for the VM's shared pools."""
+
+_LONGEST_TEXT = 2000
 
 
 class Condition:
@@ -26,7 +29,7 @@ class Condition:
 
     @cached_property
     def text(self) -> str:
-        return str(self.constraint)
+        return shortened(str(self.constraint), _LONGEST_TEXT)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Condition) and self.id == other.id

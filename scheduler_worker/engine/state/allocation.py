@@ -81,6 +81,8 @@ class Account(TypedDict, total=False):
     used: dict[str, int]
     limits: dict[str, int]
     cordon: str
+    unhealthy: str
+    """The reason that its last heartbeat gave."""
     heartbeat_ms: int
     seen: int
     """When its silence began."""

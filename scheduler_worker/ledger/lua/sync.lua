@@ -100,8 +100,12 @@ end
 if read_owners() and read_group_log() and read_groups() then
   page.now, page.pending, page.answered = now, redis.call('HLEN', PREFIX .. 'pending'), {}
   if (state.site or 0) > args.defined then page.site = read_site() end
-  for _, id in ipairs(args.requests) do
-    if redis.call('EXISTS', PREFIX .. 'outcome:' .. id) == 1 then page.answered[#page.answered + 1] = id end
+  local outcomes = {}
+  for i, id in ipairs(args.requests) do outcomes[i] = PREFIX .. 'outcome:' .. id end
+  if #outcomes > CHUNK or (outcomes[1] and redis.call('EXISTS', unpack(outcomes)) > 0) then -- seldom
+    for i, key in ipairs(outcomes) do
+      if redis.call('EXISTS', key) == 1 then page.answered[#page.answered + 1] = args.requests[i] end
+    end
   end
   for i, raw in ipairs(call_in_chunks('HMGET', PREFIX .. 'allocations', args.instances)) do
     allocations[i] = raw or PACKED_FALSE

@@ -118,6 +118,7 @@ local function cancel(request_id, pending, template)
   event.request_id, event.instance_ids, event.project = request_id, pending.instance_ids, pending.project
   event.action, event.cause = cjson.decode(pending.body).action or 'place', pending.cause or 'request'
   event = cmsgpack.pack(event)
-  local entry = announce(event, cmsgpack.pack({request = pending.body}), pending.instance_ids)
+  local why = {request = #pending.body <= LONGEST_ECHO and pending.body or '{"abridged":true}'}
+  local entry = announce(event, cmsgpack.pack(why), pending.instance_ids)
   store_outcome(request_id, pending.digest, entry, event)
 end
