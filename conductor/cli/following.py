@@ -40,7 +40,9 @@ def follow(client: Client, first: Operation, timeout: float, *, wait: bool, as_j
         if operation.progressed != progressed:
             progressed, since = operation.progressed, time.monotonic()
         is_settled = operation.waiting_for in ("confirmations", "room")
-        if operation.waiting_for == "room" or (is_settled and operation.all_requested and not wait):
+        if operation.waiting_for == "room":
+            return False
+        if is_settled and operation.all_requested and not wait:
             return True
         if time.monotonic() - since > (timeout if is_settled else max(timeout, _AWAY_S)):
             what = (

@@ -150,6 +150,13 @@ groups:
           summary: "Hosts that have stopped reporting: {{ $value }}"
           runbook: docs/runbook.md#schedulerhostsstale
 
+      - alert: SchedulerOperationStuck
+        expr: max by (cell) (scheduler_operation_stuck_seconds) > 1800
+        labels: {severity: warning}
+        annotations:
+          summary: "A drain or evacuation has made no progress for {{ $value | humanizeDuration }}"
+          runbook: docs/runbook.md#scheduleroperationstuck
+
       - alert: SchedulerHeadroomLow
         expr: max by (cell, owner, resource) (scheduler_fleet_free / scheduler_fleet_capacity) < 0.1
         for: 15m

@@ -20,6 +20,7 @@ from scheduler_worker.engine.analysis.steps import Task
 from scheduler_worker.engine.state.claims import claim_state
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger import ConflictError, Ledger, NotFoundError, instances, operations
+from scheduler_worker.ledger.operations import Running
 from scheduler_worker.ledger.requests import Dispatch, bodies
 from scheduler_worker.runtime.logs import log
 from scheduler_worker.worker.rendering import render_amounts
@@ -34,33 +35,35 @@ class Executor:
         """When to plan an operation again even if none of its moves has changed."""
 
     def turn(self) -> None:
-        names = [each.operation_id for each in operations.running(self._ledger).operations]
-        self._due = {name: self._due.get(name, 0) for name in names}
-        for name in names:
-            self.advance(name, only_if_changed=time.monotonic() < self._due[name])
+        running = operations.running(self._ledger)
+        self._due = {o.operation_id: self._due.get(o.operation_id, 0) for o in running.operations}
+        for name in list(self._due):
+            if self.advance(name, running):
+                running = operations.running(self._ledger)
 
-    def advance(self, operation_id: str, *, only_if_changed: bool = False) -> None:
-        revision, running = operations.running(self._ledger)
-        old = next((each for each in running if each.operation_id == operation_id), None)
+    def advance(self, operation_id: str, running: Running) -> bool:
+        """Take one round, if there is a reason to. True if `running` is then out of date."""
+        old = next((o for o in running.operations if o.operation_id == operation_id), None)
         if old is None:
-            return
+            return False
         new = _observed(self._ledger, old)
         requests: list[Request] = []
         # A plan made while a request is undecided would not count its claim. After a refusal the
         # operation rests, or a worker that disagrees with us would be asked without end.
         is_undecided = any(move.state == "requested" for move in new.moves)
         has_changed = (new.progressed, new.aborted) != (old.progressed, old.aborted)
-        if not is_undecided and (has_changed or not only_if_changed):
-            others = [move for each in running if each is not old for move in each.moves]
+        if not is_undecided and (has_changed or time.monotonic() >= self._due.get(operation_id, 0)):
+            others = [move for each in running.operations if each is not old for move in each.moves]
             new, requests = self._planned(new, others)
         if new == old:
-            return
-        if dispatch := operations.save(self._ledger, revision, [new], requests=requests):
+            return False
+        if dispatch := operations.save(self._ledger, running.revision, [new], requests=requests):
             self._send(dispatch)
             if new.state != "running":
                 log.info(f"operation {new.state}", operation_id=operation_id, moved=new.moved)
         else:
             self._due[operation_id] = 0
+        return True
 
     def _planned(
         self, old: Operation, others: Sequence[MoveUnderWay]

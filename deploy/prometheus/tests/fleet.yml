@@ -93,3 +93,18 @@ tests:
             exp_annotations:
               summary: "VMs that run on two hosts: 1"
               runbook: docs/runbook.md#schedulervmrunstwice
+
+  - name: An operation is stuck after half an hour without progress
+    interval: 1m
+    input_series:
+      - series: scheduler_operation_stuck_seconds{cell="a", instance="c1"}
+        values: 0+60x40
+    alert_rule_test:
+      - {alertname: SchedulerOperationStuck, eval_time: 30m, exp_alerts: []}
+      - alertname: SchedulerOperationStuck
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {cell: a, severity: warning}
+            exp_annotations:
+              summary: "A drain or evacuation has made no progress for 31m 0s"
+              runbook: docs/runbook.md#scheduleroperationstuck

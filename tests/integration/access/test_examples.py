@@ -95,3 +95,18 @@ def test_plain_kombu_places_through_the_broker(start_cell, broker_url):
 
     assert event["selections"] == [{"instance_id": "vm-1", "host": "h1", "pools": {}}]
     assert cell.client.instance("vm-1").claim == event["request_id"]
+
+
+def test_the_mover_aborts_a_move_that_fails_and_confirms_the_next(guarded, tmp_path):
+    guarded.add_hosts(*HOSTS)
+    guarded.client.adopt("vm-1", {"host": "h1", "resources": {"vcpu": 1}})
+    migrate = ["sh", "-c", 'test "$0 $1 $2 $3" = "drain vm-1 h1 h3"']
+    mover = Child(command("mover", *migrate), as_role(guarded, "service"), tmp_path / "log")
+    try:
+        wait_until(mover.log.read_text)
+        name = guarded.client.start_operation({"kind": "drain", "hosts": ["h1"]}).operation_id
+        wait_until(lambda: guarded.client.operation(name).state == "finished")
+    finally:
+        mover.stop()
+    assert guarded.client.operation(name).aborted == {"vm-1": ["h2"]}
+    assert guarded.client.instance("vm-1").host == "h3"

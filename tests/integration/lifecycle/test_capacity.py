@@ -73,3 +73,14 @@ def test_a_host_can_be_lost_where_its_rack_cannot_and_real_moves_agree(cell):
     for name in ("h1", "h2"):
         cell.client.cordon(name)
     assert [result(ask(cell, name, action="move")) for name in "ab"] == ["h3", "no_capacity"]
+
+
+def test_a_zone_that_alone_reaches_a_pool_cannot_be_lost(cell):
+    for zone in "ab":
+        cell.client.put_pool({"name": f"ceph-{zone}", "inventory": {"disk_gb": 900}})
+        cell.add_hosts(*(host(f"{zone}{n}", {"zone": zone}, [f"ceph-{zone}"]) for n in (1, 2)))
+    cell.client.adopt("vm", {"host": "a1", "resources": {"vcpu": 1, "disk_gb": 500}})
+    assert cell.client.call("GET", "resilience", scope="host")["absorbable"]
+    [risk] = cell.client.call("GET", "resilience", scope="zone")["at_risk"]
+    assert (risk["domain"], risk["stranded"]) == ("a", ["vm"])
+    assert risk["message"] == "Its data is in ceph-a, which no surviving host reaches"
