@@ -47,13 +47,17 @@ def capacity(
     project: o.Project = None,
     flavor: o.Flavor = None,
     flavors: o.Flavors = None,
+    allow_unsupported: o.AllowUnsupported = False,
     url: o.Url = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Count how many more of a VM fit, and say whether losing a host or rack can be absorbed."""
     wanted = syntax.resources(vcpu, memory, disk, resource)
-    fields = syntax.spec(wanted, require, None, groups, (flavor, flavors), labels)
+    fields = syntax.spec(
+        wanted, require, None, groups, (flavor, flavors), labels, allow_unsupported
+    )
     fields["project"] = project
+    fields.pop("warnings", None)
     if not fields["resources"] and (by or not loss or any(fields.values())):
         raise UsageError("Say what the VM needs: --vcpu, --memory, ...")
     client = o.connect(url)

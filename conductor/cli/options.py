@@ -99,6 +99,14 @@ Flavor = Annotated[
 Flavors = Annotated[
     Path | None, typer.Option(help="The saved JSON of the flavors.", rich_help_panel=_TEMPLATE)
 ]
+AllowUnsupported = Annotated[
+    bool,
+    typer.Option(
+        "--allow-unsupported",
+        help="Go ahead without a need that cannot be checked, such as huge pages.",
+        rich_help_panel=_TEMPLATE,
+    ),
+]
 LinkedClone = Annotated[
     float | None,
     typer.Option(

@@ -47,6 +47,7 @@ def place(
     strategy: o.Strategy = None,
     flavor: o.Flavor = None,
     flavors: o.Flavors = None,
+    allow_unsupported: o.AllowUnsupported = False,
     linked_clone_gb: o.LinkedClone = None,
     hold: o.Hold = None,
     wait: o.Wait = None,
@@ -58,10 +59,12 @@ def place(
 ) -> None:
     """Claim hosts for VMs. Exits with 1 if any is refused."""
     wanted = syntax.resources(vcpu, memory, disk, resource)
-    fields = syntax.spec(wanted, require, prefer, groups, (flavor, flavors), labels)
+    fields = syntax.spec(
+        wanted, require, prefer, groups, (flavor, flavors), labels, allow_unsupported
+    )
     fields |= {"project": project, "strategy": strategy, "request_id": request_id}
     fields |= {"hold_s": hold, "wait_s": wait, "priority": priority}
-    requests = _requests(fields, instance_ids, count, file, linked_clone_gb)
+    requests = _requests(fields, instance_ids, count, file, linked_clone_gb, allow_unsupported)
     submitting.run(o.connect(url), requests, timeout, as_json=as_json)
 
 
@@ -85,15 +88,18 @@ def plan(
     strategy: o.Strategy = None,
     flavor: o.Flavor = None,
     flavors: o.Flavors = None,
+    allow_unsupported: o.AllowUnsupported = False,
     linked_clone_gb: o.LinkedClone = None,
     url: o.Url = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Show what `place` would do, and why, claiming nothing. Each request is tried on its own."""
     wanted = syntax.resources(vcpu, memory, disk, resource)
-    fields = syntax.spec(wanted, require, prefer, groups, (flavor, flavors), labels)
+    fields = syntax.spec(
+        wanted, require, prefer, groups, (flavor, flavors), labels, allow_unsupported
+    )
     fields |= {"project": project, "strategy": strategy}
-    requests = _requests(fields, instance_ids, count, file, linked_clone_gb)
+    requests = _requests(fields, instance_ids, count, file, linked_clone_gb, allow_unsupported)
     refused = False
     plans = (
         _offline(requests, fleet, linked_clone_gb) if fleet else map(o.connect(url).plan, requests)
@@ -116,6 +122,7 @@ def _requests(
     count: int | None,
     file: Path | None,
     clone_gb: float | None,
+    allow_unsupported: bool,
 ) -> list[Request]:
     if file is None:
         if ids and count not in (None, len(ids)):
@@ -126,6 +133,7 @@ def _requests(
         return [syntax.checked(Request, fields | {"instance_ids": ids or made_up})]
 
     from conductor.clouds import read_requests
+    from conductor.clouds.rules import SUPPORTS
 
     if ids or count or fields.get("request_id"):
         raise UsageError("With --file, the file gives the IDs")
@@ -133,6 +141,10 @@ def _requests(
     warn(warnings)
     if not requests:
         raise BadInput(f"{file}: holds no request")
+    for position, request in enumerate(requests):
+        if any(rule.attribute == SUPPORTS for rule in request.constraints):
+            body = syntax.with_unsupported(request.to_json(), allow_unsupported)
+            requests[position] = syntax.checked(Request, body)
     given = {name: value for name, value in fields.items() if value not in (None, [], {})}
     return [_amended(request, given) for request in requests] if given else requests
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from conductor.cli.output import UsageError, warn
 from conductor.files.host_rows import attribute
+from scheduler_worker.contract import limits
 from scheduler_worker.contract.constraints import Op
 from scheduler_worker.contract.errors import describe
 from scheduler_worker.contract.fields import Json
@@ -58,6 +59,7 @@ def spec(
     groups: Sequence[str] | None = None,
     flavor: tuple[str | None, Path | None] = (None, None),
     labels: Sequence[str] | None = None,
+    allow_unsupported: bool = False,
 ) -> Json:
     """A VM's resources and rules: a flavor's, if one is named, with the flags' over them."""
     name, path = flavor
@@ -68,14 +70,30 @@ def spec(
         from conductor.clouds import read_flavor
 
         template, warnings = read_flavor(path, name)
-        base = template.to_json()
         warn(warnings)
-    return {
+        base = with_unsupported(template.to_json(), allow_unsupported)
+    return base | {
         "resources": base.get("resources", {}) | wanted,
         "constraints": [*base.get("constraints", ()), *map(constraint, require or ())],
         "preferences": [*base.get("preferences", ()), *map(preference, prefer or ())],
         "groups": [group(text) for text in groups or ()],
         "labels": base.get("labels", {}) | attributes(labels or ()),
+    }
+
+
+def with_unsupported(body: Json, allowed: bool) -> Json:
+    """A translated request. If allowed, its needs that we cannot check warn and do not refuse."""
+    from conductor.clouds.rules import SUPPORTS
+
+    rules = body.get("constraints", [])
+    if not (needs := [rule for rule in rules if rule.get("attribute") == SUPPORTS]):
+        return body
+    if not allowed:
+        warn(["No host is known to meet such a need; --allow-unsupported goes ahead without it"])
+        return body
+    return body | {
+        "constraints": [rule for rule in rules if rule not in needs],
+        "warnings": [f"{rule['value']} is not honoured" for rule in needs[: limits.MAX_WARNINGS]],
     }
 
 

@@ -83,6 +83,8 @@ def read_flavor(path: Path, name: str) -> tuple[Spec, list[str]]:
         if any(flavor != found[0] for flavor in found):
             raise ValueError(f"names several flavors, with IDs {', '.join(f.id for f in found)}")
         spec = flavors.spec(found[0], warn)
+        rules = [*spec.constraints, *flavors.unmodelled(found[0])]
+        spec = Spec(resources=spec.resources, constraints=rules)
     return spec, report.finish()
 
 

@@ -6,6 +6,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from scheduler_worker.contract import Constraint
+from scheduler_worker.contract.errors import printable
+
+SUPPORTS = "scheduler.supports"
 
 _LAST_CHARACTER = r"\x{10ffff}"
 
@@ -17,6 +20,11 @@ def where(attribute: str, op: str, value: Any = None) -> Constraint:
 def never(attribute: str) -> Constraint:
     """Fails on every host, and names the attribute in the explanation."""
     return where(attribute, "in", [])
+
+
+def unsupported(need: str) -> Constraint:
+    """Stands for a need that we cannot model. It passes no host, unless the caller waives it."""
+    return where(SUPPORTS, "contains", printable(need)[:200])
 
 
 def negate(rule: Constraint) -> Constraint:

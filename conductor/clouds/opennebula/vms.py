@@ -8,7 +8,7 @@ from conductor.clouds.opennebula.datastores import Storage
 from conductor.clouds.opennebula.disks import disks
 from conductor.clouds.opennebula.elements import number, required, text
 from conductor.clouds.opennebula.hosts import MEASURED
-from conductor.clouds.rules import flatten
+from conductor.clouds.rules import flatten, unsupported
 from conductor.clouds.units import KIB, round_up
 from conductor.files.report import Warn, field
 from scheduler_worker.contract import Adoption, Constraint, Request
@@ -44,6 +44,7 @@ def request(vm: Element, linked_clone_gb: float | None, warn: Warn) -> Request:
         warn("is already on a host in OpenNebula")
     spec = _spec(vm, linked_clone_gb, warn)
     rules = _constraints(vm, warn) + _datastore_constraints(vm)
+    rules += map(unsupported, _used(vm, _HARDWARE))
     return Request(instance_ids=[instance_id(vm)], constraints=rules, **spec)
 
 

@@ -5,7 +5,16 @@ import re
 from collections import Counter
 
 from conductor.clouds.openstack.records import Flavor
-from conductor.clouds.rules import all_of, any_of, flatten, has_text, negate, text_order, where
+from conductor.clouds.rules import (
+    all_of,
+    any_of,
+    flatten,
+    has_text,
+    negate,
+    text_order,
+    unsupported,
+    where,
+)
 from conductor.clouds.units import KIB
 from conductor.files.report import Warn, field
 from scheduler_worker.contract import Constraint, Spec
@@ -14,14 +23,18 @@ from scheduler_worker.contract import Constraint, Spec
 _PLACEMENT_KEY = re.compile(r"(resources|trait)([\w-]*):(.+)")
 _NUMERIC = {"=": ">=", "==": "=", "!=": "!=", ">=": ">=", "<=": "<="}
 _TEXTUAL = ("s==", "s!=", "s<", "s<=", "s>", "s>=", "<in>", "<all-in>", "<or>")
-_FEATURES = {
-    "hw:cpu_policy": "CPU pinning",
-    "hw:cpu_thread_policy": "CPU pinning",
-    "hw:emulator_threads_policy": "CPU pinning",
-    "hw:numa_": "NUMA placement",
-    "hw:mem_page_size": "huge pages",
-    "pci_passthrough:": "PCI passthrough",
+# Extra specs that rule hosts out in Nova. Any other, such as a watchdog, only shapes the guest.
+_NEEDS = {
+    "CPU pinning": r"hw:(cpu_policy|cpu_thread_policy|emulator_threads_policy|cpu_realtime)",
+    "NUMA placement": r"hw:numa_.*",
+    "huge pages": r"hw:mem_page_size",
+    "PCI passthrough": r"pci_passthrough:.*",
+    "accelerators": r"accel:.*",
+    "persistent memory": r"hw:pmem",
+    "encryption": r"hw:(mem|ephemeral)_encryption",
+    "host features": r"hw:(tpm_version|viommu_model|virtio_packed_ring|maxphysaddr_bits)",
 }
+_ASKS_NOTHING = ("shared", "share", "prefer", "false", "no", "off", "")
 
 
 def spec(flavor: Flavor, warn: Warn) -> Spec:
@@ -67,9 +80,21 @@ def constraints(specs: dict[str, str], warn: Warn) -> list[Constraint]:
             elif not rest and key not in ("group_policy", "hide_hypervisor_id"):
                 rules.append(_match(f"aggregate.{key}", value))
             elif (key, value) != ("hw:cpu_policy", "shared"):
-                names = [f" ({name})" for start, name in _FEATURES.items() if key.startswith(start)]
-                warn(f"{key}={value}{''.join(names)} is not honoured")
+                warn(f"{_need(key, value) or f'{key}={value}'} is not honoured")
     return flatten(rules)
+
+
+def unmodelled(flavor: Flavor) -> list[Constraint]:
+    """One for each need without which Nova would not build the server, and that we cannot check."""
+    needs = (_need(key, value) for key, value in (flavor.extra_specs or {}).items())
+    return [unsupported(need) for need in needs if need]
+
+
+def _need(key: str, value: str) -> str | None:
+    for feature, keys in _NEEDS.items():
+        if re.fullmatch(keys, key) and value.lower() not in _ASKS_NOTHING:
+            return f"{key}={value} ({feature})"
+    return None
 
 
 def _trait(name: str, value: str) -> Constraint:
