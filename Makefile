@@ -1,16 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CLOUDS := build/clouds
 LOWEST := build/lowest
 export PATH := $(PATH):/usr/sbin:/usr/local/sbin:/opt/homebrew/sbin
 export PYTHON
 
-.PHONY: demo test test-faults test-lowest lint bench demo-servers test-servers
+.PHONY: demo test test-clouds test-faults test-lowest lint bench bench-nova demo-servers test-servers
 
 demo: .venv/installed
 	@$(BIN)/conductor demo
 
 test: lint | test-servers
 	$(BIN)/pytest -q -n 3 --dist worksteal
+
+test-clouds: $(CLOUDS)/installed | test-servers
+	$(CLOUDS)/bin/pytest -q tests/clouds $(ARGS)
 
 test-faults: .venv/installed-dev | test-servers
 	$(BIN)/python -m tests.faults $(ARGS)
@@ -30,6 +34,9 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev | test-servers
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
+bench-nova: $(CLOUDS)/installed | test-servers
+	$(CLOUDS)/bin/python -m tests.clouds.openstack.benchmark $(ARGS)
+
 demo-servers test-servers:
 	@sh deploy/install-servers.sh $(@:-servers=)
 
@@ -40,6 +47,13 @@ $(BIN)/pip: | demo-servers
 .venv/installed: pyproject.toml | $(BIN)/pip
 	@echo "Installing vm-scheduler into .venv"
 	@$(BIN)/pip install -q --disable-pip-version-check -e .
+	@touch $@
+
+$(CLOUDS)/installed: pyproject.toml | demo-servers
+	@echo "Installing Nova, Placement and vm-scheduler into $(CLOUDS)"
+	@$(PYTHON) -m venv $(CLOUDS)
+	@$(CLOUDS)/bin/pip install -q --disable-pip-version-check -e '.[nova]' \
+		nova==34.0.0 openstack-placement==16.0.0 hypothesis pytest pytest-timeout
 	@touch $@
 
 $(LOWEST)/installed: pyproject.toml

@@ -8,6 +8,7 @@ from scheduler_worker.contract.events import EXPIRED, REQUEST, SELECTED, WAITING
 from scheduler_worker.contract.fields import Json
 
 _CHOICES_SHOWN = 10
+_EXCLUDED_SHOWN = 10
 
 
 def one_line(event: Json) -> str:
@@ -38,6 +39,9 @@ def show_explanation(explanation: Json) -> None:
         cause = event.get("cause", REQUEST)
         who = f"Project {event['project']}" if cause == REQUEST else f"An operator's {cause}"
         say(f"{who} asked to {what}{size}")
+    for reason, hosts in request.get("exclude", {}).items():
+        more = f" and {len(hosts) - _EXCLUDED_SHOWN:,} more" if hosts[_EXCLUDED_SHOWN:] else ""
+        say(f"  Excluded, {reason}: {', '.join(hosts[:_EXCLUDED_SHOWN])}{more}", "yellow")
     show(event, explanation["choices"], verb=verb_for(request.get("action")))
     for each in event.get("selections", ()):
         if state := explanation.get("claims", {}).get(each["instance_id"]):

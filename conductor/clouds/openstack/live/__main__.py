@@ -1,0 +1,3 @@
+from conductor.clouds.openstack.live.command import main
+
+main()
