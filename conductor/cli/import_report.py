@@ -8,6 +8,7 @@ from conductor.files.report import some
 from scheduler_worker.contract.fields import Json
 
 _NOUNS = {"hosts": "host", "pools": "pool", "quotas": "quota", "instances": "VM"}
+_NOUNS |= {"rules": "rule", "policy": "policy"}
 _VERDICTS = {"created": "new", "changed": "changed", "unchanged": "unchanged", "kept": "kept"}
 _SCREENFUL = 40
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from conductor.files.import_data import ImportData
-from scheduler_worker.contract import Adoption, Host, Pool, Quota
+from scheduler_worker.contract import Adoption, Host, Policy, Pool, Quota, Rule
 from scheduler_worker.contract.fields import Json, Name
 from scheduler_worker.contract.hosts import Cordon
 
@@ -52,6 +52,16 @@ class Fleet:
     def add_quota(self, place: str, project: str, quota: Quota) -> None:
         if self._is_new(place, "quota", project, quota):
             self.data.quotas[project] = quota
+
+    def add_rule(self, place: str, rule: Rule) -> None:
+        if rule.name is None:
+            raise ValueError("name: is required")
+        if self._is_new(place, "rule", rule.name, rule.canonical()):
+            self.data.rules.append(rule)
+
+    def set_policy(self, place: str, policy: Policy) -> None:
+        if self._is_new(place, "the", "policy", policy):
+            self.data.policy = policy
 
     def add_instance(self, place: str, instance: Adoption) -> None:
         if instance.instance_id is None:

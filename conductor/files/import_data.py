@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from scheduler_worker.contract import Adoption, Host, Pool, Quota
+from scheduler_worker.contract import Adoption, Host, Policy, Pool, Quota, Rule
 from scheduler_worker.contract.fields import Json, Name, Resources, Text
 from scheduler_worker.contract.hosts import HostPatch
 from scheduler_worker.ledger.maintenance.saved_lines import check_saved_line
@@ -19,6 +19,8 @@ class ImportData(BaseModel):
     hosts: list[Host] = Field(default_factory=list)
     pools: list[Pool] = Field(default_factory=list)
     quotas: dict[Name, Quota] = Field(default_factory=dict)
+    rules: list[Rule] = Field(default_factory=list)
+    policy: Policy | None = None
     instances: list[Adoption] = Field(default_factory=list)
     """Running VMs, each with its `instance_id`."""
     ended: dict[Name, Name] = Field(default_factory=dict)

@@ -20,7 +20,7 @@ from scheduler_worker.contract.fields import Json
 Progress = Callable[[int], None]
 
 _LISTS = {
-    "hosts", "pools", "quotas", "instances", "requests", "items",
+    "hosts", "pools", "quotas", "instances", "rules", "policy", "requests", "items",
     "aggregates", "flavors", "hypervisors", "resource_providers", "server_groups", "servers",
 }  # fmt: skip
 _WRAPPERS = {"aggregate", "flavor", "job", "server", "server_group"}

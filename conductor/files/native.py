@@ -1,4 +1,4 @@
-"""Our own records: hosts, pools, quotas, instances and the lines of an export."""
+"""Our own records: hosts, pools, quotas, instances, rules, the policy and the lines of an export."""
 
 from typing import Any
 
@@ -8,11 +8,12 @@ from conductor.files import host_rows
 from conductor.files.fleet import Fleet
 from conductor.files.import_data import ImportData
 from conductor.files.report import Entry, Warn
-from scheduler_worker.contract import Adoption, Host, Pool, Quota
+from scheduler_worker.contract import Adoption, Host, Policy, Pool, Quota, Rule
 from scheduler_worker.contract.fields import USUAL_RESOURCES, Json, Name
 from scheduler_worker.ledger.maintenance.saved_lines import check_saved_line
 
 _SECTIONS = {"hosts": "host", "pools": "pool", "quotas": "quota", "instances": "instance"}
+_SECTIONS |= {"rules": "rule", "policy": "policy"}
 
 
 class _Project(BaseModel):
@@ -44,10 +45,14 @@ def add(entry: Entry, fleet: Fleet, warn: Warn) -> None:
             fleet.add_quota(entry.place, project, Quota.model_validate(record))
         case "instance":
             fleet.add_instance(entry.place, Adoption.model_validate(record))
+        case "rule":
+            fleet.add_rule(entry.place, Rule.model_validate(record))
+        case "policy":
+            fleet.set_policy(entry.place, Policy.model_validate(record))
         case "request":
             raise ValueError("is a request, which goes to `conductor place --file`")
         case other:
-            raise ValueError(f"kind: takes host, pool, quota or instance, not {other!r:.60}")
+            raise ValueError(f"kind: takes {', '.join(_SECTIONS.values())}, not {other!r:.60}")
 
 
 def _kind(record: Json) -> str:
@@ -55,6 +60,8 @@ def _kind(record: Json) -> str:
         return "instance"
     if "instance_ids" in record:
         return "request"
+    if "inventory" not in record and record.keys() & {"require", "prefer", "when"}:
+        return "rule"
     return "quota" if "limits" in record else "host"
 
 

@@ -30,6 +30,11 @@ def field_of(record: Rule | Policy) -> str:
     return f"{RULE}{record.name}" if isinstance(record, Rule) else POLICY
 
 
+def kind_and_name(field: str) -> tuple[str, str]:
+    kind, _, name = field.partition("/")
+    return kind, name or kind
+
+
 def rules_in(stored: Stored) -> list[Rule]:
     return [Rule.model_validate_json(stored[f]) for f in sorted(stored) if f.startswith(RULE)]
 
@@ -69,15 +74,15 @@ def rule(ledger: Ledger, name: str) -> Rule:
 
 
 def _write(ledger: Ledger, field: str, args: Json, by: str, note: str = "") -> None:
-    kind, _, name = field.partition("/")
-    for _attempt in range(_ROUNDS):
+    kind, name = kind_and_name(field)
+    for _ in range(_ROUNDS):
         seen, text = read(ledger, field).get(field), args.get("text")
         if seen == text:
             ledger.read(("PING",), durable=True)  # this may repeat a write that no replica has
             return None
         fields = differences(*(json.loads(each or "{}") for each in (seen, text)))
         action = "removed" if not text else "changed" if seen else "created"
-        change = changes.entry(by, action, kind, [name or kind], fields, note)
+        change = changes.entry(by, action, kind, [name], fields, note)
         match ledger.run("site", args | {"field": field, "seen": seen, "change": change}):
             case "written":
                 return changes.announce(change)

@@ -3,9 +3,12 @@
 from collections import Counter
 
 from conductor.api import views
+from conductor.service import governing
 from scheduler_worker.ledger import instances, owners
+from scheduler_worker.ledger.site import policy_in, read, rules_in
 from tests.property import reference
 from tests.property.reference import exact
+from tests.property.reference_moves import keeps
 
 
 def sites(vm):
@@ -30,7 +33,9 @@ class Books:
     """Hosts, pools and projects have distinct names here, so a name is enough for an owner."""
 
     def __init__(self, ledger):
-        self.max_builds = ledger.settings.max_builds_per_host
+        stored = read(ledger)
+        self.max_builds = (policy_in(stored) or ledger.settings).max_builds_per_host
+        self.rules = [governing.view(rule) for rule in rules_in(stored)]
         self.vms = {
             n: views.instance(n, vm) for n, vm in instances.page(ledger, 0, 10_000)[0].items()
         }
@@ -66,7 +71,7 @@ class Books:
         unlimited = {vm["project"] for vm in self.vms.values()} - self.quotas.keys()
         assert counted == Counter({k: n for k, n in summed.items() if k[0] not in unlimited})
 
-    def check_claims(self, before):
+    def check_claims(self, before, asked):
         """What a commit has added since `before` keeps every limit and every hard rule."""
         for owner, resource in self.usage - before.usage:
             limit = self._limit(owner, resource)
@@ -76,10 +81,19 @@ class Books:
                 continue
             site = sites(vm)[-1]
             host = self.hosts[site["host"]]
+            request = asked[vm["claim"]]
+            grows = any(n > vm["resources"].get(r, 0) for r, n in site["resources"].items())
+            if request.action == "resize" and site["host"] == vm["host"] and not grows:
+                continue
             assert host["state"] == "ready"
-            state = reference.State(self.hosts, self.pools)
-            wanted = vm | {"resources": site["resources"]}
+            state = reference.State(self.hosts, self.pools, rules=self.rules)
+            wanted = vm | {"resources": site["resources"], "action": request.action}
+            if request.replace_rules:
+                wanted |= {"constraints": [], "labels": request.labels or vm["labels"]}
             assert not list(reference.objections(state, wanted, host)), name
+            for rule in reference.site_rules(state, wanted) if vm["moving_to"] else ():
+                sizes = {"resources": dict.fromkeys(vm["resources"], 0) | site["resources"]}
+                assert all(keeps(state, vm, sizes, each, host) for each in rule["keep"]), name
             for group in vm["groups"]:
                 self._check_group(vm, group, before)
 

@@ -4,13 +4,14 @@ import json
 from collections import Counter, defaultdict
 
 from conductor.service import planning
-from scheduler_worker.contract import Request
+from scheduler_worker.contract import Request, Rule
 from scheduler_worker.contract.instances import Adoption
 from scheduler_worker.engine.placement.adoption import adopted
 from scheduler_worker.engine.state.allocation import BUILDS
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.groups import rule_of
 from scheduler_worker.engine.state.policy import Policy
+from scheduler_worker.engine.state.rulebook import Rulebook
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.mirror import update_fleet
 
@@ -40,7 +41,8 @@ class Follower:
         self._definitions, self._accounts = definitions, _accounts(state, records)
         self.fleet.tick(NOW)
 
-        world = World(self.fleet, Policy(max_builds=state.max_builds))
+        rulebook = Rulebook(map(Rule.model_validate, state.rules))
+        world = World(self.fleet, Policy(max_builds=state.max_builds, rulebook=rulebook))
         for vm in state.vms:
             _enter(vm, world)
         return world
@@ -84,7 +86,7 @@ def _status(state, record):
 def _enter(vm, world):
     """The accounts have the VM's charges already, so only its record and groups are added."""
     name = vm["instance_id"]
-    fields = {key: vm[key] for key in ("host", "pools", "project", "resources", "groups")}
+    fields = {key: vm[key] for key in ("host", "pools", "project", "resources", "groups", "labels")}
     allocation = world.instances[name] = adopted(name, Adoption(**fields), world)
     for member in allocation.get("groups", ()):
         group = world.group(vm["project"], member["name"])

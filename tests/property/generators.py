@@ -35,6 +35,16 @@ OPERANDS = {
     "version": [">=8.9,<9", ">8.2", "<=9"],
     "exists": [None],
 }  # fmt: skip
+LABELS = {"os": ["linux", "windows"], "tier": [1, "1", True, 3], "roles": [["db"], ["db", "web"]]}
+WHEN = [
+    ("project", "=", "ci"), ("project", "glob", "w*"),
+    ("action", "=", "place"), ("action", "in", ["move", "resize"]), ("action", "!=", "retry"),
+    ("labels.os", "=", "windows"), ("labels.os", "!=", "linux"), ("labels.os", "exists", None),
+    ("labels.tier", "=", 1), ("labels.tier", "=", True), ("labels.tier", ">", 1),
+    ("labels.roles", "contains", "web"),
+    ("resources.vcpu", ">=", 2), ("resources.vcpu", "<", 1), ("resources.vcpu", "=", 0.666),
+    ("resources.gpu", "=", 0), ("resources.disk_gb", ">", 0),
+]  # fmt: skip
 GROUPS = [
     {"name": f"{policy}-{scope}", "policy": policy, "scope": scope}
     for policy in (*reference.HARD, "soft-affinity", "soft-anti-affinity")
@@ -88,15 +98,38 @@ def pool(rng, name):
     return {"name": name, "inventory": inventory(rng, odds)}
 
 
-def constraint(rng, depth=2):
-    kind = rng.choice(["any", "all", "not", *["test"] * 6]) if depth else "test"
-    if kind == "not":
-        return {"not": constraint(rng, depth - 1)}
-    if kind != "test":
-        return {kind: [constraint(rng, depth - 1) for _ in range(rng.randint(1, 3))]}
+def host_test(rng):
     op = rng.choice(list(OPERANDS))
     test = {"attribute": rng.choice([*VALUES, "host"]), "op": op}
     return test if op == "exists" else test | {"value": rng.choice(OPERANDS[op])}
+
+
+def vm_test(rng):
+    return dict(zip(("attribute", "op", "value"), rng.choice(WHEN), strict=True))
+
+
+def constraint(rng, depth=2, test=host_test):
+    kind = rng.choice(["any", "all", "not", *["test"] * 6]) if depth else "test"
+    if kind == "not":
+        return {"not": constraint(rng, depth - 1, test)}
+    if kind != "test":
+        return {kind: [constraint(rng, depth - 1, test) for _ in range(rng.randint(1, 3))]}
+    return test(rng)
+
+
+def site_rule(rng, name):
+    """It requires that hosts fail a test, since few pass one."""
+    return {
+        "name": name,
+        "when": [constraint(rng, test=vm_test) for _ in range(rng.choice([0, 1, 1, 2]))],
+        "require": [{"not": constraint(rng)} for _ in range(rng.randint(1, 2))],
+        "prefer": [constraint(rng) | {"weight": 25} for _ in range(rng.choice([0, 0, 1]))],
+        "keep": rng.sample(["pools", "rack", "zone"], rng.choice([0, 0, 1, 2])),
+    }
+
+
+def labels(rng):
+    return some(rng, {name: (0.5, values) for name, values in LABELS.items()})
 
 
 def resources(rng):
@@ -123,6 +156,7 @@ def request(rng, instance_ids, catalogue=GROUPS):
             for _ in range(rng.choice([0, 0, 2, 4]))
         ],
         "groups": groups(rng, catalogue),
+        "labels": labels(rng),
     } | some(rng, {"strategy": (0.5, ["spread", "pack"]), "hold_s": (0.3, [600])})
 
 
@@ -164,7 +198,8 @@ def fleet(rng, size, catalogue):
     for number in range(rng.randint(0, 2 * size)):
         state = with_vm(rng, state, f"old{number}", catalogue)
     quotas = {project: quota(rng) for project in ("web", "ci") if rng.random() < 0.2}
-    return with_status(rng, replace(state, quotas=quotas))
+    rules = tuple(site_rule(rng, name) for name in "xyz"[: rng.choice([0, 0, 1, 3])])
+    return with_status(rng, replace(state, quotas=quotas, rules=rules))
 
 
 def case(rng, counts=(1,)):

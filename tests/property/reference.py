@@ -26,8 +26,10 @@ class State:
     really_free: dict = field(default_factory=dict)
     """By host or pool, whose names differ, and then by resource."""
     max_builds: int | None = None
+    rules: tuple = ()
+    """The site's, in name order."""
     vms: tuple = ()
-    """Each has instance_id, host, pools, project, resources, groups and held."""
+    """Each has instance_id, host, pools, project, resources, labels, groups and held."""
 
 
 def exact(amount):
@@ -118,6 +120,19 @@ def keeps_rule(state, project, group, host):
     return all(label == group["partition"] for label in here)
 
 
+def site_rules(state, request):
+    """Those that bind a request."""
+    facts = {"project": request["project"], "action": request.get("action", "place")}
+    facts |= {f"labels.{name}": value for name, value in request.get("labels", {}).items()}
+    amounts = dict.fromkeys((*USUAL, "gpu"), 0) | request["resources"]
+    facts |= {f"resources.{name}": amount for name, amount in amounts.items()}
+    return [rule for rule in state.rules if all(meets(test, facts) for test in rule["when"])]
+
+
+def allows(rule, host):
+    return all(meets(test, attributes(host)) for test in rule["require"])
+
+
 def objections(state, request, host):
     """Each rule that refuses a host, in order, with the reason that it stands for."""
     name, project, wanted = host["name"], request["project"], needs(request)
@@ -130,6 +145,9 @@ def objections(state, request, host):
     for group in hard:
         if domain(host, group) is None:
             yield "never_fits", f"no single {group['scope']} for group {group['name']}"
+    for rule in site_rules(state, request):
+        if not allows(rule, host):
+            yield "never_fits", f"rule {rule['name']}"
     for resource, amount in wanted.items():
         stocks = [owner["inventory"][resource] for owner in suppliers(state, host, resource)]
         if not any(takes(stock, amount, 0) for stock in stocks):
@@ -172,6 +190,7 @@ def placed(state, request, instance_id, host):
         if resource not in state.hosts[host]["inventory"]
     }
     vm = {key: request[key] for key in ("project", "resources", "groups")}
+    vm["labels"] = request.get("labels", {})
     vm |= {"instance_id": instance_id, "host": host, "pools": pools, "held": "hold_s" in request}
     return replace(state, vms=(*state.vms, vm))
 

@@ -16,7 +16,8 @@ def as_new(state, request):
     """The state without the VM, and the request that would place it afresh."""
     vm = find(state, request)
     others = replace(state, vms=tuple(each for each in state.vms if each is not vm))
-    fresh = {key: vm[key] for key in ("project", "groups")} | {
+    fresh = {key: vm[key] for key in ("project", "labels", "groups")} | {
+        "action": request["action"],
         "resources": vm["resources"] | request.get("resources", {}),
         "constraints": request["constraints"],
     }
@@ -43,25 +44,37 @@ def objections(state, request, host):
         if reference.domain(host, group) is None
         or reference.domain(host, group) != reference.domain(home, group)
     ]
-    if "pools" in request["keep"]:
+    keep = kept(state, request)
+    if "pools" in keep:
         others = without_other_pools(others, vm)
     found = list(reference.objections(others, fresh | {"groups": groups}, host))
     # What is to be kept is checked straight after the constraints.
     early = [each for each in found if each[1] in (RESERVED, *request["constraints"])]
     yield from early
-    for name in request["keep"]:
+    for name, text in keep.items():
         if not keeps(state, vm, fresh, name, host):
-            yield "never_fits", f"keep {name}"
+            yield "never_fits", text
     yield from found[len(early) :]
 
 
+def kept(state, request):
+    """Each with the name of the rule: a site's, if it and the request ask for the same."""
+    found = {name: f"keep {name}" for name in request["keep"]}
+    for rule in reference.site_rules(state, as_new(state, request)[1]):
+        found |= dict.fromkeys(rule["keep"], f"rule {rule['name']}")
+    return found
+
+
 def may_stay(state, request, host):
-    vm = find(state, request)
+    vm, fresh = find(state, request), as_new(state, request)[1]
+    before = reference.site_rules(state, fresh | {"resources": vm["resources"]})
+    brought_in = [rule for rule in reference.site_rules(state, fresh) if rule not in before]
     return (
         request["action"] == "resize"
         and host["name"] == vm["host"]
         and all(new <= vm["resources"].get(r, 0) for r, new in request["resources"].items())
         and all(meets(rule, reference.attributes(host)) for rule in request["constraints"])
+        and all(reference.allows(rule, host) for rule in brought_in)
     )
 
 

@@ -62,7 +62,7 @@ class Rig:
             if self._is_new_outcome(event):
                 self._apply(event, asked[event["request_id"]], expected)
         assert after.holdings() == expected
-        after.check_claims(before)
+        after.check_claims(before, asked)
         # The shortest holds end now, so that no later step depends on how fast it ran.
         committed = self.ledger.now()
         wait_until(lambda: any(self.ledger.now() > committed + 1 for _ in range(100)))

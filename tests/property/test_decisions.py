@@ -102,5 +102,5 @@ def test_the_generators_reach_every_reason_and_kind_of_rule():
         rules |= {rule_name(each) or "" for each in reference.verdicts(state, request).values()}
     assert reasons.keys() == {"selected", "invalid_request", "quota_exceeded", *reference.REASONS}
     kinds = ["reserved", "no single", "cordoned", "stale", "min_free", "builds", "disk_gb", "not ("]
-    kinds += [" or ", " and ", *reference.HARD, *(f" {op}" for op in generators.OPERANDS)]
+    kinds += ["rule z", " or ", " and ", *reference.HARD, *(f" {op}" for op in generators.OPERANDS)]
     assert [kind for kind in kinds if not any(kind in rule for rule in rules)] == []

@@ -13,11 +13,13 @@ from hypothesis.stateful import (
 )
 
 from conductor.service.adopting import adopt
-from scheduler_worker.contract import Adoption, Host, Pool, Quota, Request
+from conductor.service.editing import edit
+from scheduler_worker.contract import Adoption, Host, Policy, Pool, Quota, Request, Rule
 from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.hosts import Heartbeat
-from scheduler_worker.ledger import ConflictError, NotFoundError, instances, owners, requests
-from scheduler_worker.ledger.maintenance.audit import DRIFT, audit
+from scheduler_worker.ledger import ConflictError, NotFoundError, instances, owners, requests, site
+from scheduler_worker.ledger.maintenance.audit import audit
+from scheduler_worker.ledger.maintenance.findings import DRIFT
 from scheduler_worker.ledger.maintenance.snapshot import take_snapshot
 from scheduler_worker.ledger.policy import policy_of
 from tests.property import generators
@@ -82,6 +84,8 @@ class Operations(RuleBasedStateMachine):
             request = {"action": action, "instance_ids": sorted(ids)}
             if action == "resize":
                 request["resources"] = generators.resources(rng)
+                if rng.random() < 0.3:
+                    request |= {"replace_rules": True, "labels": generators.labels(rng)}
             if action == "retry":
                 request |= generators.some(rng, {"claim": (0.5, [claim]), "hold_s": (0.3, [600])})
             self.submit(rng, request)
@@ -145,8 +149,8 @@ class Operations(RuleBasedStateMachine):
         fields = {key: wanted[key] for key in ("project", "resources", "groups")}
         vms = {rng.choice(VMS): Adoption(host=rng.choice(HOSTS), **fields)}
         with suppress(InvalidRequestError):
-            self.seen.update(adopt(self.rig.cell, vms, replace=True).values())
-            assert {*adopt(self.rig.cell, vms, replace=True).values()} <= {"unchanged", "kept"}
+            self.seen.update(adopt(self.rig.cell, vms, "replace").values())
+            assert {*adopt(self.rig.cell, vms, "replace").values()} <= {"unchanged", "kept"}
 
     @rule(rng=seeds)
     def change_the_fleet(self, rng):
@@ -170,6 +174,32 @@ class Operations(RuleBasedStateMachine):
                     beat = Heartbeat(free=generators.resources(rng))
                     owners.heartbeats(self.ledger, [(f"host/{host}", beat), (f"pool/{pool}", beat)])
         assert Books(self.ledger).vms == self.books.vms
+
+    @rule(rng=seeds)
+    def govern(self, rng):
+        """Often between a worker's plan and its commit."""
+        name = rng.choice("xyz")
+        match rng.choice(["rule", "rule", "rule", "delete", "policy"]):
+            case "rule":
+                site.store(self.ledger, Rule(**generators.site_rule(rng, name)), "test")
+            case "delete":
+                site.delete(self.ledger, rng.choice([site.RULE + name, site.POLICY]), "test")
+            case "policy":
+                site.store(self.ledger, Policy(max_builds_per_host=rng.choice([1, None])), "test")
+        self.work(rng)
+
+    @rule(rng=seeds)
+    def edit(self, rng):
+        name, wanted = self.some_claim(rng)[0], generators.request(rng, [], self.groups)
+        patch = {key: wanted[key] for key in rng.sample(["project", "groups", "labels"], 2)}
+        expected = dict(self.books.vms)
+        with suppress(InvalidRequestError, NotFoundError):
+            edit(self.rig.cell, name, patch, "test")
+            self.seen["edited"] += 1
+            groups = [{"max_per_domain": 1} | each for each in patch.get("groups", ())]
+            edited = {"labels": expected[name]["labels"] | wanted["labels"], "groups": groups}
+            expected[name] = expected[name] | {key: (patch | edited)[key] for key in patch}
+        assert Books(self.ledger).vms == expected
 
     @invariant()
     def usage_is_the_sum_of_the_allocations(self):
@@ -216,6 +246,7 @@ def test_no_order_of_operations_unbalances_the_ledger(redis_server):
     seen = Counter()
     kinds = {"place", "move", "resize", "retry", "confirm", "abort", "cancelled", "expired"}
     kinds |= {"waiting", "repeat", "planned again", "created", "quota_exceeded", "group_rule"}
+    kinds |= {"edited"}
     # Past ten runs Hypothesis mostly varies earlier ones, so it gets a new seed instead.
     # A step is drawn from a seed too, and shrinking that would only take minutes.
     budget = settings(

@@ -47,8 +47,8 @@ def test_a_move_or_resize_gets_the_same_verdicts_and_reason(rng):
         vm = reference_moves.find(state, request)
         assert selection["from_host"] == vm["host"]
         assert selection["copies"] == reference_moves.copies(vm, request, selection)
-        if "pools" in request["keep"]:
+        if "pools" in reference_moves.kept(state, request):
             assert not selection["copies"].keys() & vm["pools"].keys()
-        if rules[vm["host"]] is None and not (state.penalised or vm["groups"]):
+        if rules[vm["host"]] is None and not (state.penalised or state.rules or vm["groups"]):
             assert selection["host"] == vm["host"]
     assert all(0 <= score <= 1 for each in hosts.values() for score in each["scores"].values())

@@ -39,7 +39,8 @@ def has(host, resource):
 def standing(state, request, name, scores):
     host = state.hosts[name]
     soft = [group for group in request["groups"] if group["policy"] not in reference.HARD]
-    met = [wish for wish in request["preferences"] if meets(wish, reference.attributes(host))]
+    wishes = [wish for rule in reference.site_rules(state, request) for wish in rule["prefer"]]
+    met = [w for w in (*request["preferences"], *wishes) if meets(w, reference.attributes(host))]
     return (
         name not in state.penalised,
         [soft_standing(state, request, group, host) for group in soft],

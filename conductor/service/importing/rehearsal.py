@@ -9,12 +9,14 @@ from conductor.files.import_data import ImportData
 from conductor.service.importing.identity import Scope
 from conductor.service.importing.instances import InstanceRehearsal
 from conductor.service.importing.report import Report
+from conductor.service.importing.site import rehearse_site
 from scheduler_worker.contract import Host, Pool
 from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.events import timestamp
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.patches import differences, merge_patch
 from scheduler_worker.engine.analysis.breaches import broken_groups, overfull
+from scheduler_worker.engine.analysis.violations import violations
 from scheduler_worker.engine.state.allocation import HOST, POOL, PROJECT, footprint
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger import definitions
@@ -42,6 +44,7 @@ class Rehearsal:
         self._was = {HOST + new: HOST + old for old, new in scope.renames.items()}
         self.report.warn(*scope.warnings)
 
+        self.site = rehearse_site(data, world, hashes["site"], scope.mode, self.report)
         old_hosts = {scope.renames.get(name, name) for name in world.fleet.hosts.names}
         self.instances = InstanceRehearsal(data, world, scope, self.report)
         absent = self._absent()
@@ -55,6 +58,8 @@ class Rehearsal:
         pools = {pool for host in data.hosts for pool in host.pools} - world.fleet.pools.rows.keys()
         self.report.warn(*(f"pool {p} is listed by a host, but not defined" for p in sorted(pools)))
         self.report.warn(*map(" ".join, (*overfull(world.fleet), *broken_groups(world))))
+        for each in violations(world):
+            self.report.warn_of("instance", each.instance_id, f"is against {each.rule}")
 
     def former(self, owner: str) -> str:
         """What it is in the ledger before the renames: nothing, if it takes a vacated name."""

@@ -53,6 +53,8 @@ class Report:
         at_stake = sorted(json.dumps(each) for each in self._changes if each["destructive"])
         return {
             **{f"{kind}s": self.counts[kind] for kind in kinds},
+            "rules": self.counts["rule"],
+            "policy": self.counts["policy"],
             "removed": {f"{kind}s": count for kind, count in gone.items()},
             "changes": self._changes,
             "digest": blake2b("".join(at_stake).encode(), digest_size=16).hexdigest(),

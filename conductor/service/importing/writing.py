@@ -11,7 +11,7 @@ from conductor.service.cell import Cell
 from conductor.service.importing.rehearsal import Rehearsal
 from scheduler_worker.contract.fields import INSTANCES, Json
 from scheduler_worker.engine.state.allocation import HOST, ONE, POOL, PROJECT, footprint
-from scheduler_worker.ledger import Ledger, changes, definitions, instances, owners
+from scheduler_worker.ledger import Ledger, changes, definitions, instances, owners, site
 from scheduler_worker.ledger.definitions import Revision
 from scheduler_worker.ledger.maintenance import backup
 from scheduler_worker.ledger.renaming import rename_host
@@ -48,6 +48,9 @@ def write(cell: Cell, rehearsal: Rehearsal, by: str) -> None:
     # An export's log goes first, since it can only be appended to.
     backup.restore(ledger, [line for line in data.saved if line["saved"] == "change"])
 
+    # Before any host, so that nothing is placed there without them.
+    for record in rehearsal.site:
+        site.store(ledger, record, by, _NOTE)
     instances.forget(ledger, vms.releases, changes.entry(by, "released", "instance", note=_NOTE))
     _rename(ledger, rehearsal.scope.renames, by)
 

@@ -22,7 +22,11 @@ class Violation(NamedTuple):
     kind: Literal["rule", "constraint"]
     instance_id: str
     rule: str
-    detail: str
+    has: str
+
+    @property
+    def detail(self) -> str:
+        return f"is against {self.rule}: {self.has}"
 
 
 def violations(world: World) -> Iterator[Violation]:
@@ -40,13 +44,11 @@ def violations_of(name: str, world: World) -> Iterator[Violation]:
     binding = partial(rulebook.binding, allocation["project"], stored.labels, resources)
     for rule in binding("place"):
         if not allowing(rule, fleet)[row] and all(rule in binding(each) for each in ACTIONS):
-            detail = f"is against {rule.text}: {host} {first_unmet(rule, fleet, row)}"
-            yield Violation("rule", name, rule.text, detail)
+            yield Violation("rule", name, rule.text, f"{host} {first_unmet(rule, fleet, row)}")
     for each in stored.constraints:
         if not _test_of_a_host(each, fleet)(host):
-            has = unmet(each.constraint, fleet, row)
-            detail = f"is against its constraint `{each.text:.200}`: {host} {has}"
-            yield Violation("constraint", name, each.text, detail)
+            has = f"{host} {unmet(each.constraint, fleet, row)}"
+            yield Violation("constraint", name, f"its constraint `{each.text:.200}`", has)
 
 
 def rule_warnings(rule: SiteRule, fleet: Fleet) -> list[str]:

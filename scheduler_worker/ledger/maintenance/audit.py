@@ -7,6 +7,7 @@ from typing import Any
 from scheduler_worker.contract.fields import Json, from_milli
 from scheduler_worker.contract.requests import HARD_POLICIES
 from scheduler_worker.engine.analysis.breaches import broken_groups, overfull
+from scheduler_worker.engine.analysis.violations import violations
 from scheduler_worker.engine.state.allocation import (
     domains_of,
     footprint,
@@ -32,6 +33,7 @@ def audit(ledger: Ledger, snapshot: Snapshot, world: World, grace_s: float) -> l
         *compare_reports(ledger, snapshot, round(grace_s * 1000)),
         *(Finding("overfull", *each) for each in overfull(world.fleet)),
         *(Finding("group", *each) for each in broken_groups(world)),
+        *(Finding(each.kind, each.instance_id, each.detail) for each in violations(world)),
     ]
 
 

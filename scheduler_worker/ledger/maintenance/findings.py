@@ -15,6 +15,8 @@ Kind = Literal[
     "settling",
     "overfull",
     "group",
+    "rule",
+    "constraint",
 ]
 DRIFT = ("counter", "index", "missing_vm", "unknown_vm", "duplicate_vm")
 PASSING = ("counter", "index", "missing_vm", "empty_host", "settling")

@@ -130,11 +130,14 @@ local function revision_of(record)
   return record and record.revision or 0
 end
 
--- Whether each group that an allocation names is empty, or has the rule that it states.
-local function states_the_rules(allocation)
+-- Whether each group that an allocation names has the rule that it states, or no member but `old`.
+local function states_the_rules(allocation, old)
+  local own = {}
+  for _, group in ipairs(old and old.groups or {}) do own[group_key(old, group)] = 1 end
   for _, group in ipairs(allocation.groups or {}) do
-    local head = get('groups', group_key(allocation, group))
-    if head and (head.policy ~= group.policy or head.scope ~= group.scope
+    local key = group_key(allocation, group)
+    local head = get('groups', key)
+    if head and head.size > (own[key] or 0) and (head.policy ~= group.policy or head.scope ~= group.scope
         or head.max_per_domain ~= group.max_per_domain) then
       return false
     end
