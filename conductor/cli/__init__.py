@@ -16,11 +16,13 @@ from conductor.cli import (
     changes,
     editing,
     fleet,
+    instance_edits,
     lifecycle,
     maintenance,
     operating,
     placing,
     running,
+    site,
     transfer,
 )
 from conductor.cli.output import UsageError, fail, say
@@ -78,8 +80,10 @@ _add("Run", running.demo, running.dev, running.serve)
 _add("Place", placing.place, placing.plan, asking.explain, asking.capacity, asking.pending)
 _add("After placement", lifecycle.instances, lifecycle.confirm, lifecycle.move, lifecycle.resize)
 _add("After placement", lifecycle.retry, lifecycle.abort, lifecycle.cancel, lifecycle.release)
+_add("After placement", instance_edits.edit)
 _add("Fleet", transfer.import_, fleet.hosts, fleet.pools, fleet.quota, fleet.cordon, fleet.uncordon)
 _add("Fleet", editing.label, editing.revert, editing.remove)
+_add("Govern", site.rules, site.policy)
 _add("Maintain", operating.drain, operating.evacuate, operating.operations)
 _add("Maintain", maintenance.audit, asking.events, changes.log, transfer.export)
 

@@ -11,6 +11,7 @@ from scheduler_worker.contract import (
     Adoption,
     Change,
     Constraint,
+    EditedInstance,
     Event,
     Failed,
     Host,
@@ -18,10 +19,14 @@ from scheduler_worker.contract import (
     Instance,
     Operation,
     OperationSpec,
+    Policy,
+    PolicyStatus,
     Pool,
     PoolStatus,
     QuotaStatus,
     Request,
+    Rule,
+    RuleReport,
     Selected,
     Spec,
     parse_event,
@@ -90,6 +95,11 @@ class Client(Transport):
     def adopt(self, instance_id: str, vm: Adoption | Instance | Mapping[str, Any]) -> Instance:
         body = {"resources": {}, **plain(vm)} if isinstance(vm, Adoption) else vm
         return Instance.model_validate(self.call("PUT", "instances", instance_id, body=body))
+
+    def edit_instance(self, instance_id: str, patch: Mapping[str, Any]) -> EditedInstance:
+        """Apply a JSON Merge Patch, in which None removes a field or a label."""
+        found = self.call("PATCH", "instances", instance_id, body=patch)
+        return EditedInstance.model_validate(found)
 
     def confirm(self, instance_id: str, claim: str) -> Instance:
         found = self.call("POST", "instances", instance_id, "confirm", body={"claim": claim})
@@ -185,6 +195,23 @@ class Client(Transport):
 
     def cancel_operation(self, operation_id: str) -> Operation:
         return Operation.model_validate(self.call("DELETE", "operations", operation_id))
+
+    def rules(self) -> list[Rule]:
+        return [Rule.model_validate(each) for each in self.items("rules")]
+
+    def put_rule(self, rule: Rule | Mapping[str, Any], *, dry_run: bool = False) -> RuleReport:
+        body = plain(rule)
+        found = self.call("PUT", "rules", body["name"], body=body, dry_run=dry_run, patience_s=600)
+        return RuleReport.model_validate(found)
+
+    def delete_rule(self, name: str) -> None:
+        self.call("DELETE", "rules", name)
+
+    def policy(self) -> PolicyStatus:
+        return PolicyStatus.model_validate(self.call("GET", "policy"))
+
+    def put_policy(self, policy: Policy | PolicyStatus | Mapping[str, Any]) -> PolicyStatus:
+        return PolicyStatus.model_validate(self.call("PUT", "policy", body=policy))
 
     def _poll(
         self, request_id: str, timeout: float, *route: str, body: Body | None = None

@@ -1,7 +1,7 @@
 """The ledger as lines of JSON, and back.
 
-Hosts, pools and quotas are written as the contract's records. Every other line has a `saved`
-field that says what it is. Counters and groups are not written: they follow from the allocations.
+Hosts, pools, quotas, rules and the policy are written as the contract's records. Every other line
+has a `saved` field that says what it is. Counters and groups follow from the allocations.
 """
 
 import json
@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.operations import Operation
 from scheduler_worker.engine.state.allocation import POOL, PROJECT
-from scheduler_worker.ledger import changes, operations
+from scheduler_worker.ledger import changes, operations, site
 from scheduler_worker.ledger.connection import ConflictError, Ledger, pack, unpack
 from scheduler_worker.ledger.constants import FORMAT, OVERFLOW
 from scheduler_worker.ledger.history import START, entry_order, split_outcome
@@ -28,6 +28,8 @@ def export(ledger: Ledger) -> Iterator[Json]:
     snapshot = take_snapshot(ledger)
     hashes = snapshot.hashes
     yield {"saved": "format", "format": FORMAT}
+    for field, text in sorted(hashes["site"].items()):
+        yield {"kind": site.kind_and_name(field)[0], **json.loads(text)}
     for owner, text in sorted(hashes["definitions"].items()):
         record = json.loads(text)
         if layers := json.loads(hashes["layers"].get(owner, "{}")):

@@ -59,7 +59,8 @@ class _Retired(Record):
 
 
 def _is_whole(allocation: Allocation) -> Allocation:
-    Spec.model_validate_json(allocation.get("rules", "{}"))
+    for part in (allocation, *sites(allocation)):
+        Spec.model_validate_json(part.get("rules", "{}"))
     for member in allocation.get("groups", ()):
         Group.model_validate(member)
     if "since" not in allocation:
