@@ -6,8 +6,8 @@ from pydantic import Field, model_validator
 
 from scheduler_worker.contract import limits
 from scheduler_worker.contract.constraints import Constraint, Constraints, Preferences, spell
-from scheduler_worker.contract.fields import AttributeName, Name, Record, Reply, Text, without
-from scheduler_worker.contract.requests import Action, Strategy
+from scheduler_worker.contract.fields import Name, Record, Reply, Text, without
+from scheduler_worker.contract.requests import Action, Keep, Strategy
 
 LABELS, RESOURCES = "labels.", "resources."
 ACTIONS = get_args(Action)
@@ -26,7 +26,7 @@ class Rule(Record):
     """Tests of the VM: `project`, `action`, `labels.NAME` and `resources.NAME`."""
     require: Constraints = Field(default_factory=list)
     prefer: Preferences = Field(default_factory=list)
-    keep: list[AttributeName] = Field(default_factory=list, max_length=limits.MAX_RULE_TESTS)
+    keep: Keep = Field(default_factory=list)
     """The host attributes that a move or resize may not change; `pools` is the VM's pools."""
 
     @model_validator(mode="before")

@@ -38,6 +38,7 @@ def hosts_refusal(demand: Demand, world: World, verdicts: Verdicts) -> Refusal:
     if of_the_site and stage == Stage.RULES:
         summary = f"No host meets both the request's rules and the site's {of_the_site}"
         lead = f"No host that suits the request gets past {of_the_site}"
+        main = RuleId("")  # so that each near miss names its own rule
     hosts = ", ".join(f"{near.host} ({_shortfall(near, main)})" for near in closest)
     message = f"{lead}; closest {'are' if closest[1:] else 'is'} {hosts}"
     if needed:
