@@ -1,4 +1,4 @@
-"""Our own records: hosts, pools, quotas, instances, rules, the policy and the lines of an export."""
+"""Our own records: hosts, pools, quotas, instances, rules, the policy and an export's lines."""
 
 from typing import Any
 

@@ -17,6 +17,7 @@ from scheduler_worker.ledger.mirror import update_fleet
 
 NOW = 1_000_000
 HEAD = ("version", "type", "event_id", "time", "request_id", "instance_ids", "project")
+HEAD += ("action", "cause")
 
 
 def milli(amounts):
