@@ -29,7 +29,7 @@ class Plan(TypedDict):
 def make_plan(
     instance_ids: Sequence[str], revisions: Sequence[int], holdings: Sequence[Holding], fleet: Fleet
 ) -> Plan:
-    plan = Plan(changes=[], owners={})
+    plan: Plan = {"changes": [], "owners": {}}
     for name, revision, new in zip(instance_ids, revisions, holdings, strict=True):
         plan["changes"].append({"instance_id": name, "revision": revision, "allocation": new})
         if isinstance(new, dict):

@@ -42,7 +42,7 @@ def _weighted(scores: dict[str, Scores], world: World) -> list[Scores]:
 
 def _best(running: Mask, tiers: Sequence[Scores], count: int) -> list[int]:
     """The best rows by the first tier; the later tiers, and then the name, break its ties."""
-    scores = _masked(tiers[0], ~running)
+    scores = _masked(tiers[0], running)
     rows: list[int] = []
     while len(rows) < count:
         row = int(scores.argmax())
@@ -59,10 +59,12 @@ def _best(running: Mask, tiers: Sequence[Scores], count: int) -> list[int]:
     return rows
 
 
-def _masked(scores: Scores, out: Mask) -> Scores:
+def _masked(scores: Scores, running: Mask) -> Scores:
     # Assigning through a mask is several times quicker while few are out, and far slower after.
-    if np.count_nonzero(out) > len(out) // 32:
-        return np.subtract(scores, _OUT * out, dtype=np.float32)
+    out = len(running) - np.count_nonzero(running)
+    if out > len(running) // 32:
+        return np.subtract(scores, _OUT * ~running, dtype=np.float32)
     masked = scores.copy()
-    masked[out] = -_OUT
+    if out:
+        masked[~running] = -_OUT
     return masked

@@ -68,8 +68,16 @@ class Demand:
     moving_together: Mapping[str, None] = field(default_factory=dict)
     """The instances that move in this request, itself included, in the request's order."""
 
-    @cached_property
+    @property
     def site_rules(self) -> tuple[SiteRule, ...]:
+        return self._site_rules if self.rulebook.rules else ()
+
+    @property
+    def has_preferences(self) -> bool:
+        return bool(self.preferences or self.site_rules)
+
+    @cached_property
+    def _site_rules(self) -> tuple[SiteRule, ...]:
         return self.rulebook.binding(self.project, self.labels, self.resources, self.action)
 
     @cached_property

@@ -64,11 +64,12 @@ class Column:
     def set_stock(self, row: int, stock: Stock | None, used: int) -> None:
         self.present[row] = stock is not None
         self.capacity[row], self.largest[row], self.floor[row] = stock or ABSENT
-        self.set_used(row, used)
+        self.set_used(row, stock or ABSENT, used)
 
-    def set_used(self, row: int, used: int) -> None:
-        self.free[row] = free = self.capacity.item(row) - used
-        spare = min(free - self.floor.item(row), self.largest.item(row), _MOST_IN_32_BITS)
+    def set_used(self, row: int, stock: Stock, used: int) -> None:
+        capacity, largest, floor = stock
+        self.free[row] = free = capacity - used
+        spare = min(free - floor, largest, _MOST_IN_32_BITS)
         self._room[row] = spare if spare > 0 else 0
 
     def spare(self) -> Amounts:

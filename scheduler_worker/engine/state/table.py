@@ -105,7 +105,7 @@ class Table:
             self._used[name] = dict(used)
             for resource in used.keys() | before.keys():
                 if column := self._columns.get(resource):
-                    column.set_used(row, used.get(resource, 0))
+                    column.set_used(row, self.stock(name, resource), used.get(resource, 0))
             self._note_change(row)
         self.revision[row] = account.get("revision", 0)
         self.cordoned[row] = "cordon" in account
@@ -117,12 +117,12 @@ class Table:
             self.low.pop(name, None)
 
     def charge(self, name: str, amounts: Mapping[str, int], sign: int) -> None:
-        row, used = self.rows[name], self._used.setdefault(name, {})
+        row, stocks, used = self.rows[name], self._stocks[name], self._used.setdefault(name, {})
         for resource, amount in amounts.items():
             if total := used.pop(resource, 0) + sign * amount:
                 used[resource] = total
             if column := self._columns.get(resource):
-                column.set_used(row, total)
+                column.set_used(row, stocks.get(resource, ABSENT), total)
         self._note_change(row)
 
     def changed_since(self, changes: int) -> list[int] | None:

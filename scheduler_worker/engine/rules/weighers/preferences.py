@@ -21,4 +21,6 @@ def _scores(demand: Demand, world: World, fits: Mask) -> Scores | None:
     return np.asarray(total / span, np.float32)
 
 
-WEIGHER = Weigher("preferences", _scores, inputs=("preferences", "site_rules"))
+WEIGHER = Weigher(
+    "preferences", _scores, inputs=("preferences", "site_rules"), needs="has_preferences"
+)
