@@ -1,20 +1,9 @@
 """From a file to a fleet, a plan or a placed VM."""
 
-import pytest
-
 from tests.support.shorthand import conductor, lines, printed, result, used
 
 HOST = '{"name": "h1", "inventory": {"vcpu": 2}}\n'
 VM = '{"instance_id": "old", "host": "%s", "resources": {"vcpu": 3}}\n'
-
-
-@pytest.fixture
-def write(tmp_path):
-    def write(text, name="fleet.jsonl"):
-        (tmp_path / name).write_text(text)
-        return tmp_path / name
-
-    return write
 
 
 def test_an_import_adopts_vms_warns_of_an_overfull_host_and_can_be_repeated(start_cell, write):

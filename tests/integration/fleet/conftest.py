@@ -16,12 +16,3 @@ def cell(_running):
     if keys := ledger.client.keys(ledger.key("*")):
         ledger.client.delete(*keys)
     return _running
-
-
-@pytest.fixture
-def write(tmp_path):
-    def write(text, name="fleet.jsonl"):
-        (tmp_path / name).write_text(text)
-        return tmp_path / name
-
-    return write
