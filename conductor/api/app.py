@@ -69,7 +69,8 @@ def create_app(conductor: Conductor) -> FastAPI:
     ):
         app.include_router(area.routes(conductor))
     handle_errors(app)
-    app.state.reading, app.state.admission = Lane(), conductor.admission
+    app.state.reading = Lane(rests=True)  # RE2 holds the interpreter's lock while it compiles
+    app.state.admission = conductor.admission
     app.add_middleware(Gate, tokens=conductor.cell.settings.tokens)
     _declare_tokens(app)
     return app

@@ -15,11 +15,11 @@ T = TypeVar("T")
 class Lane:
     """One thread, on which callers take turns: each waits for one job of each other, at most."""
 
-    def __init__(self, longest_wait_s: float = math.inf) -> None:
-        self._longest_wait_s = longest_wait_s
-        self._turns: Coalescer[Callable[[], None], None] = Coalescer(
-            lambda jobs: [job() for job in jobs]
-        )
+    def __init__(self, longest_wait_s: float = math.inf, *, rests: bool = False) -> None:
+        """With `rests` it idles as long as it works, for work during which no thread can run."""
+        self._longest_wait_s, self._rests = longest_wait_s, rests
+        self._rested_at = 0.0
+        self._turns: Coalescer[Callable[[], None], None] = Coalescer(self._take_turn)
 
     async def run(self, caller: Hashable, work: Callable[[], T]) -> T:
         deadline = time.monotonic() + self._longest_wait_s
@@ -39,3 +39,12 @@ class Lane:
         await self._turns(job, caller, LARGEST_BATCH)
         result: T = done.result()
         return result
+
+    def _take_turn(self, jobs: list[Callable[[], None]]) -> list[None]:
+        [job] = jobs
+        time.sleep(max(0, self._rested_at - time.monotonic()))
+        started = time.thread_time()
+        job()
+        if self._rests:
+            self._rested_at = time.monotonic() + time.thread_time() - started
+        return [None]

@@ -106,14 +106,17 @@ class Worker:
         for delivery in deliveries:
             for item in unpack(delivery):
                 (later if item.project in behind else now).append(item)
-        size = self._settings.batch_size
+        size, first_overdraft = self._settings.batch_size, True
         while now or later:
             allowance, started = Allowance(), time.monotonic()
             batch = [validated(item) for item in allowance.within(now[:size])]
             now = self._batch(batch, allowance) + now[len(batch) :]
             if costly := allowance.overdrawn_by:
                 self._backlogs.note_costly(costly.project, time.monotonic() - started)
-                now, later = [], now + later
+                # Other projects' requests that merely came with it get a second chance.
+                others = {item.project for item in now if first_overdraft} - {costly.project}
+                later[:0] = [item for item in now if item.project not in others]
+                now, first_overdraft = [item for item in now if item.project in others], False
             if later and not now:
                 now = self._retry(self._backlogs.defer, later)
                 self.metrics.deferred.inc(len(later) - len(now))

@@ -62,6 +62,14 @@ def test_a_request_behind_a_flood_waits_for_one_of_it(
     wait_until(lambda: not cell.ledger.client.keys(cell.ledger.key("backlog*")))
 
 
+def test_a_request_that_only_came_in_a_costly_ones_batch_is_not_deferred(start_cell, planned):
+    cell = start_cell(workers=0)
+    cell.publish([*flood("noisy", 1), request("quiet")])
+    worker = cell.add_worker()
+    wait_until(lambda: len(cell.events()) == 2)
+    assert worker.metrics.registry.get_sample_value("scheduler_deferred_requests_total") == 0
+
+
 def test_costly_projects_take_turns(start_cell, planned):
     cell = start_cell(workers=0)
     cell.add_hosts(*hosts(2))
