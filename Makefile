@@ -11,7 +11,8 @@ demo: .venv/installed
 	@$(BIN)/conductor demo
 
 test: lint | test-servers
-	$(BIN)/pytest -q -n 3 --dist worksteal
+	@$(BIN)/python -m compileall -q conductor scheduler_worker  # the tests start them hundreds of times
+	$(BIN)/pytest -q -n 3 --dist loadgroup --no-loadscope-reorder
 
 test-clouds: $(CLOUDS)/installed | test-servers
 	$(CLOUDS)/bin/pytest -q tests/clouds $(ARGS)

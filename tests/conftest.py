@@ -17,6 +17,28 @@ for name in [name for name in os.environ if name.startswith("SCHEDULER_")]:
     del os.environ[name]
 
 
+SLOWEST_FIRST = ("rabbit", "tests/property", "tests/faults", "tests/integration/access/test_gen")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """In a parallel run, one process has RabbitMQ, one has each file, and quick tests come last.
+
+    So no server or module's fixture is started twice, and no process ends long after the others.
+    """
+    if not hasattr(config, "workerinput"):
+        return
+
+    def group(item):
+        parameters = item.callspec.id.split("-") if hasattr(item, "callspec") else ()
+        on_rabbit = "rabbit" in parameters or "rabbit_server" in item.fixturenames
+        return "rabbit" if on_rabbit else item.nodeid.partition("::")[0]
+
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(group(item)))
+    items.sort(key=lambda item: [not group(item).startswith(each) for each in SLOWEST_FIRST])
+
+
 @pytest.fixture(scope="session")
 def redis_server(tmp_path_factory):
     with RedisServer(tmp_path_factory.mktemp("redis")) as server:

@@ -6,6 +6,7 @@ It imports nothing of the product. Hosts, pools and requests are the contract's 
 import math
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import cache
 
 from tests.property.operators import meets, texts
 
@@ -32,12 +33,18 @@ class State:
     """Each has instance_id, host, pools, project, resources, labels, groups and held."""
 
 
+@cache
 def exact(amount):
     return Fraction(str(amount))
 
 
 def capacity(stock):
-    whole = (exact(stock["total"]) - exact(stock.get("reserved", 0))) * exact(stock.get("ratio", 1))
+    return _capacity(stock["total"], stock.get("reserved", 0), stock.get("ratio", 1))
+
+
+@cache
+def _capacity(total, reserved, ratio):
+    whole = (exact(total) - exact(reserved)) * exact(ratio)
     return Fraction(math.floor(whole * 1000), 1000)
 
 
