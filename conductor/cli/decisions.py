@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from conductor.cli.output import amounts, counted, say, table, warn
 from scheduler_worker.contract.constraints import spell
-from scheduler_worker.contract.events import EXPIRED, REQUEST, SELECTED, WAITING
+from scheduler_worker.contract.events import EXPIRED, REPAIRED, REQUEST, SELECTED, WAITING
 from scheduler_worker.contract.fields import Json
 
 _CHOICES_SHOWN = 10
@@ -17,13 +17,16 @@ def one_line(event: Json) -> str:
     names = ", ".join(map(str, event["instance_ids"]))
     if event["type"] == EXPIRED:
         return f"{names} was not confirmed in time, and lost {event['host']}"
+    if event["type"] == REPAIRED:
+        hosts = ", ".join(dict.fromkeys(each["host"] for each in event["released"]))
+        return f"An audit released {names}, which {hosts} did not report"
     return f"{names} {event['reason']}: {event['message']}"
 
 
 def show(event: Json, choices: Sequence[Json] = (), *, verb: str = "Placed") -> None:
     if event["type"] == SELECTED:
         _selection(event, choices, verb)
-    elif event["type"] == EXPIRED:
+    elif event["type"] in (EXPIRED, REPAIRED):
         say(one_line(event), "yellow")
     else:
         _refusal(event)

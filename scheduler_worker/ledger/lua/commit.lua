@@ -109,6 +109,14 @@ local function commit(proposal)
   return {KINDS[proposal.kind](proposal, pending)}
 end
 
+local requests, owners = {}, {}
+for i, proposal in ipairs(items) do
+  requests[i] = proposal.request
+  for owner in pairs(proposal.plan and proposal.plan.owners or NONE) do owners[#owners + 1] = owner end
+end
+prefetch_requests(requests)
+prefetch('accounts', owners)
+
 local results = each(items, function(proposal)
   local result = commit(proposal)
   if proposal.kind == 'selection' and result[1] ~= 'written' then

@@ -12,7 +12,7 @@
 --   definition), group_log (its place in that log, absent if it keeps no group), groups, instances, requests.
 -- Replies with false to start over, or with the page and its accounts, log entries, groups and allocations.
 
-local OWNERS_AT_ONCE, ENTRIES_AT_ONCE, LARGEST_GROUP_SENT = 50, 10, 1000
+local OWNERS_AT_ONCE, ENTRIES_AT_ONCE, LARGEST_GROUP_SENT = 200, 10, 1000
 local readers = PREFIX .. 'readers'
 
 local bookmark = tonumber(redis.call('HGET', readers, args.reader))
@@ -29,24 +29,24 @@ end
 local page = {owners = {}, definitions = {}, cursor = args.cursor, bookmark = state.seq, group_log = args.group_log}
 local accounts, entries, groups, allocations = {}, {}, {}, {}
 
-local function add_owner(owner, account)
-  page.owners[#page.owners + 1], accounts[#accounts + 1] = owner, account or PACKED_FALSE
-  spend(1, #accounts[#accounts])
-  if account and (state.defined or 0) > args.defined and (cmsgpack.unpack(account).defined or 0) > args.defined then
-    page.definitions[#page.definitions + 1] = {owner, get('definitions', owner)}
-  end
-end
-
 local function read_owners()
+  local any_redefined = (state.defined or 0) > args.defined
   repeat
     local owners = redis.call('ZRANGE', PREFIX .. 'changes', string.format('(%d', page.cursor), '+inf',
       'BYSCORE', 'LIMIT', 0, OWNERS_AT_ONCE)
+    local count, bytes = #accounts, 0
     for i, account in ipairs(call_in_chunks('HMGET', PREFIX .. 'accounts', owners)) do
-      add_owner(owners[i], account)
-      if i == OWNERS_AT_ONCE or must_stop() then
-        page.cursor = tonumber(redis.call('ZSCORE', PREFIX .. 'changes', owners[i]))
-        if must_stop() then return false end
+      account = account or PACKED_FALSE
+      page.owners[count + i], accounts[count + i], bytes = owners[i], account, bytes + #account
+      if any_redefined and ((cmsgpack.unpack(account) or NONE).defined or 0) > args.defined then
+        page.definitions[#page.definitions + 1] = {owners[i], get('definitions', owners[i])}
+        if must_stop() then break end
       end
+    end
+    spend(#owners, bytes)
+    if #owners == OWNERS_AT_ONCE or (owners[1] and must_stop()) then
+      page.cursor = tonumber(redis.call('ZSCORE', PREFIX .. 'changes', page.owners[#page.owners]))
+      if must_stop() then return false end
     end
   until #owners < OWNERS_AT_ONCE
   page.cursor = state.seq
@@ -100,8 +100,8 @@ end
 if read_owners() and read_group_log() and read_groups() then
   page.now, page.pending, page.answered = now, redis.call('HLEN', PREFIX .. 'pending'), {}
   if (state.site or 0) > args.defined then page.site = read_site() end
-  local outcomes = {}
-  for i, id in ipairs(args.requests) do outcomes[i] = PREFIX .. 'outcome:' .. id end
+  local outcomes, prefix = {}, PREFIX .. 'outcome:'
+  for i, id in ipairs(args.requests) do outcomes[i] = prefix .. id end
   if #outcomes > CHUNK or (outcomes[1] and redis.call('EXISTS', unpack(outcomes)) > 0) then -- seldom
     for i, key in ipairs(outcomes) do
       if redis.call('EXISTS', key) == 1 then page.answered[#page.answered + 1] = args.requests[i] end

@@ -32,6 +32,7 @@ def test_a_host_that_lost_every_vm_is_pointed_out_and_each_release_is_on_record(
     [event] = cell.events()
     assert (event["type"], event["instance_ids"]) == ("audit.repaired", list("abcd"))
     assert event["released"][0] == {"instance_id": "a", "host": "h1", "project": "web"}
+    assert lines(conductor(cell, "explain a"))[-1].startswith("An audit released a, b, c, d, which")
 
 
 def test_a_vm_that_runs_on_two_hosts_is_named_and_measured(cell):

@@ -112,7 +112,7 @@ local function replace(id, new)
   local old = get('allocations', id)
   if new then new.revision, new.since = next_seq(), now end
   swap(id, old, new)
-  for _, site in ipairs(old and {old.site, old.target} or {}) do
+  for _, site in ipairs(old and {old.site, old.target} or NONE) do
     -- The host's last report may still list the VM, which the audit must not call drift.
     local host = get('accounts', HOST .. site.host)
     if host and host.reported and not get('residents:' .. site.host, id) then
@@ -132,9 +132,10 @@ end
 
 -- Whether each group that an allocation names has the rule that it states, or no member but `old`.
 local function states_the_rules(allocation, old)
+  if not allocation.groups then return true end
   local own = {}
-  for _, group in ipairs(old and old.groups or {}) do own[group_key(old, group)] = 1 end
-  for _, group in ipairs(allocation.groups or {}) do
+  for _, group in ipairs(old and old.groups or NONE) do own[group_key(old, group)] = 1 end
+  for _, group in ipairs(allocation.groups) do
     local key = group_key(allocation, group)
     local head = get('groups', key)
     if head and head.size > (own[key] or 0) and (head.policy ~= group.policy or head.scope ~= group.scope

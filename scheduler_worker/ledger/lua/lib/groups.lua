@@ -13,13 +13,14 @@ local function occupancy(key, domain)
 end
 
 local function breaks_a_group(applied)
-  local claims = {}
+  local claims
   for _, change in ipairs(applied) do
     local new = change.new
-    for _, group in ipairs(new and new.groups or {}) do
+    for _, group in ipairs(new and new.groups or NONE) do
       if GUARDS[group.policy] then
         local domain = domain_of(new.target or new.site, group)
         if not domain then return true end
+        claims = claims or {}
         table.insert(within(claims, group_key(new, group)), {
           group = group, domain = domain, domains = domains_of(new, group),
           stays = new.target ~= nil and domain_of(new.site, group) == domain,
@@ -27,7 +28,7 @@ local function breaks_a_group(applied)
       end
     end
   end
-  for key, in_group in pairs(claims) do
+  for key, in_group in pairs(claims or NONE) do
     if not GUARDS[in_group[1].group.policy](key, in_group) then return true end
   end
   return false

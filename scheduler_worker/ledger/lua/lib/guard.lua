@@ -1,25 +1,23 @@
 -- What a claim must not do to hosts, pools and quotas. The checks run on the staged state, with the
 -- plan already in it, and take what `apply` returned. Only a charge that grows can be refused.
 
--- Returns the first answer that `refuses(owner, resource)` gives for a charge that grew.
-local function check_growth(applied, refuses)
+-- Returns the first owner with a charge that grew, and whose counter `is_refused(account, resource)`.
+local function check_growth(applied, is_refused)
   for _, change in ipairs(applied) do
     local before = change.old and footprint(change.old)
-    for owner, amounts in pairs(change.new and footprint(change.new) or {}) do
-      local had = before and before[owner]
+    for owner, amounts in pairs(change.new and footprint(change.new) or NONE) do
+      local account, had = get('accounts', owner), before and before[owner]
       for resource, amount in pairs(amounts) do
-        local answer = amount > (had and had[resource] or 0) and refuses(owner, resource)
-        if answer then return answer end
+        if amount > (had and had[resource] or 0) and is_refused(account, resource) then return owner end
       end
     end
   end
 end
 
-local function past_limit(owner, resource)
-  local account = get('accounts', owner)
+local function past_limit(account, resource)
   local limit = account.limits and account.limits[resource]
   if resource == BUILDS then limit = settings.max_builds and settings.max_builds * ONE end
-  return limit and account.used[resource] > limit and owner
+  return limit and account.used[resource] > limit
 end
 
 -- Returns an owner that the plan has taken past its limit.
@@ -29,8 +27,8 @@ end
 
 -- Whether the plan has taken a counter, with or without a limit, too near to being inexact.
 local function overflows(applied)
-  return highest_total > MOST_USED and check_growth(applied, function(owner, resource)
-    return get('accounts', owner).used[resource] > MOST_USED
+  return highest_total > MOST_USED and check_growth(applied, function(account, resource)
+    return account.used[resource] > MOST_USED
   end)
 end
 

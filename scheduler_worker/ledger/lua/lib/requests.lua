@@ -1,9 +1,29 @@
 -- A request's passage from pending to an outcome, and the events that tell of it.
 
 local LONGEST_HISTORY = 32
+local RETENTION_MS = string.format('%d', settings.retention_ms)
 
 local first_entry, last_entry
 local outcomes, histories, finished = {}, {}, {}
+
+local function prefetch_strings(values, prefix, names)
+  local keys = {}
+  for i, name in ipairs(names) do keys[i] = prefix .. name end
+  for i, raw in ipairs(keys[1] and redis.call('MGET', unpack(keys)) or NONE) do values[names[i]] = raw end
+end
+
+-- Reads in four calls what the first requests of a batch would take four each for. Call it before any write.
+local function prefetch_requests(requests)
+  local request_ids, instance_ids, most = {}, {}, 256
+  for i = 1, math.min(#requests, most) do
+    request_ids[#request_ids + 1] = requests[i].request_id
+    instance_ids[#instance_ids + 1] = requests[i].instance_ids[1]
+  end
+  prefetch('pending', request_ids)
+  prefetch('allocations', instance_ids)
+  prefetch_strings(outcomes, PREFIX .. 'outcome:', request_ids)
+  prefetch_strings(histories, PREFIX .. 'history:', instance_ids)
+end
 
 -- An outcome is stored as the request's digest, its stream entry, a space, and its event.
 local function outcome_of(request_id)
@@ -19,13 +39,14 @@ end
 
 local function remember(instance_ids, entry)
   for _, id in ipairs(instance_ids) do
-    local before = histories[id] or redis.call('GET', PREFIX .. 'history:' .. id)
-    spend(1, #(before or ''))
+    local key, before = PREFIX .. 'history:' .. id, histories[id]
+    if before == nil then before = redis.call('GET', key) end
+    spend(1, before and #before or 0)
     local entries = before and cmsgpack.unpack(before) or {}
     entries[#entries + 1] = entry
     if #entries > LONGEST_HISTORY then table.remove(entries, 1) end
     histories[id] = cmsgpack.pack(entries)
-    later('SET', PREFIX .. 'history:' .. id, histories[id], 'PX', settings.retention_ms)
+    later('SET', key, histories[id], 'PX', RETENTION_MS)
   end
 end
 
@@ -104,7 +125,7 @@ end
 
 local function store_outcome(request_id, digest, entry, event)
   outcomes[request_id] = digest .. entry .. ' ' .. event
-  later('SET', PREFIX .. 'outcome:' .. request_id, outcomes[request_id], 'PX', settings.retention_ms)
+  later('SET', PREFIX .. 'outcome:' .. request_id, outcomes[request_id], 'PX', RETENTION_MS)
   local pending = get('pending', request_id)
   if pending then close(request_id, pending) end
   finished[#finished + 1] = request_id

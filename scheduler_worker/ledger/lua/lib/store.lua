@@ -8,6 +8,7 @@
 -- ledger/constants.py the constants that come before this file.
 
 local PREFIX = string.sub(KEYS[1], 1, -#'format' - 1)
+local NONE = {} -- to loop over, in place of a list that is absent
 local CHUNK = 4000 -- Lua's `unpack` fails at 8,000 items
 
 local args, items = cmsgpack.unpack(ARGV[1])
@@ -86,8 +87,16 @@ end
 -- By hash or sorted set, then by field. `false` stands for absent.
 local known, written, ranked, commands = {}, {}, {}, {}
 
-local function get(hash, field)
+-- Reads in one call what `get` would read one by one. Large records are left for it to count and unpack.
+local function prefetch(hash, fields)
   local values = within(known, hash)
+  for i, raw in ipairs(call_in_chunks('HMGET', PREFIX .. hash, fields)) do
+    if values[fields[i]] == nil and not (raw and #raw > 1000) then values[fields[i]] = raw and cmsgpack.unpack(raw) end
+  end
+end
+
+local function get(hash, field)
+  local values = known[hash] or within(known, hash)
   local value = values[field]
   if value == nil then
     local raw = redis.call('HGET', PREFIX .. hash, field)
@@ -99,8 +108,8 @@ local function get(hash, field)
 end
 
 local function put(hash, field, value)
-  within(known, hash)[field] = value or false
-  local fields = within(written, hash)
+  local values, fields = known[hash] or within(known, hash), written[hash] or within(written, hash)
+  values[field] = value or false
   if not fields[field] then fields[field], work = true, work + WORK_PER_ACCESS end
 end
 
@@ -160,7 +169,7 @@ local function save()
     local adds, removes = {}, {}
     for member, score in pairs(members) do
       if score then
-        adds[#adds + 1] = score
+        adds[#adds + 1] = string.format('%d', score) -- quicker than Redis's own conversion
         adds[#adds + 1] = member
       else
         removes[#removes + 1] = member
