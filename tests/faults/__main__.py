@@ -57,7 +57,7 @@ def main():
     reports = {name: each.result() for name, each in runs.items()}
     for title, count in (
         ("Faults", lambda report: report.faults),
-        ("Requests", lambda report: report.requests),
+        ("Work", lambda report: report.work),
         ("Events", lambda report: report.outcomes),
         ("Findings", lambda report: Counter(each.kind for each in report.findings)),
     ):

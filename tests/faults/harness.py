@@ -13,9 +13,11 @@ from threading import Event
 from typing import NamedTuple
 from unittest.mock import patch
 
+from tests.faults.caller import PATIENCE_S
 from tests.faults.forks import ForkedCell
-from tests.faults.load import HOSTS, PATIENCE_S, POOLS, QUOTAS, Tenant
+from tests.faults.load import HOSTS, POOLS, QUOTAS, Tenant
 from tests.faults.mishaps import Mishaps
+from tests.faults.operators import Drainer, Editor
 from tests.faults.small import subscriber
 from tests.support.checker import FAILED, SELECTED, Finding, Record, check
 from tests.support.servers import wait_until
@@ -29,8 +31,8 @@ class Report(NamedTuple):
     faults: Counter
     outcomes: Counter
     """Events by reason or, without one, by type."""
-    requests: Counter
-    """By action."""
+    work: Counter
+    """Requests by action, edits by kind, and operations."""
 
 
 def run(folder, deployment, *, seed, faults, requests, per_second):
@@ -47,17 +49,23 @@ def run(folder, deployment, *, seed, faults, requests, per_second):
             name: Tenant(name, cell, record, Random(f"{seed}{name}"))
             for name in (f"t{n}" for n in range(_TENANTS))
         }
+        editor, drainer = (each(cell, record, Random(seed)) for each in (Editor, Drainer))
+        for each in (*tenants.values(), editor, drainer):
+            stack.callback(each.close)
         mishaps = Mishaps(cell, deployment, tenants.values(), Random(seed))
         plan = mishaps.plan(faults)
         with patch.dict(os.environ, cell.env):  # for the short timeouts
             subscribers = [subscriber(cell, retry_s=PATIENCE_S) for _ in range(_SUBSCRIBERS)]
 
-        threads = stack.enter_context(ThreadPoolExecutor(_TENANTS + _SUBSCRIBERS + len(plan)))
+        threads = stack.enter_context(ThreadPoolExecutor(_TENANTS + 2 + _SUBSCRIBERS + len(plan)))
         enough, finished = Event(), Event()
         stack.callback(finished.set)
         stack.callback(enough.set)
-        listening = [threads.submit(_listen, s, record, tenants, finished) for s in subscribers]
+        callers = tenants | {"op": drainer}
+        listening = [threads.submit(_listen, s, record, callers, finished) for s in subscribers]
         sending = [threads.submit(t.run, enough, per_second / _TENANTS) for t in tenants.values()]
+        sending += [threads.submit(editor.run, enough, tenants.values())]
+        sending += [threads.submit(drainer.run, enough)]
 
         def has_sent(count):
             for each in (*listening, *sending):
@@ -72,8 +80,8 @@ def run(folder, deployment, *, seed, faults, requests, per_second):
                 try:
                     fault.strike()
                     struck.append(fault.kind)
-                    due = requests * number / len(faults)
-                    wait_until(partial(has_sent, due), PATIENCE_S, "the load")
+                    while (sent := len(record.requests)) < requests * number / len(faults):
+                        wait_until(partial(has_sent, sent + 1), PATIENCE_S, "the load")
                 except AssertionError as error:  # the checker may well know why
                     stalls.append(Finding("stalled", f"at {fault.kind!r}: {error}"))
 
@@ -81,14 +89,26 @@ def run(folder, deployment, *, seed, faults, requests, per_second):
         list(threads.map(strike, plan))
         enough.set()
         for each in sending:
-            each.result()
+            try:
+                each.result()
+            except AssertionError as error:
+                stalls.append(Finding("stalled", str(error)))
         _settle(cell, record)
-        findings = [*stalls, *check(record), *_own_complaints(cell)]
+        findings = [*stalls, *check(record), *_own_complaints(cell, record)]
     outcomes = Counter(
         event["reason"] if event["type"] == FAILED else event["type"] for event in record.events
     )
-    actions = Counter(request.get("action", "place") for request in record.requests)
-    return Report(findings, Counter(struck), outcomes, actions)
+    return Report(findings, Counter(struck), outcomes, Counter(_work(record)))
+
+
+def _work(record):
+    yield from (f"{each.get('action', 'place')} requests" for each in record.requests)
+    yield from (f"{each.kind} edits" for each in record.edits)
+    for each in record.operations:
+        yield f"{each.spec['kind']}s {'finished' if each.is_finished else 'cancelled as blocked'}"
+    for event in record.events:
+        if event["type"] == SELECTED and event["cause"] != "request":
+            yield "moves that operations claimed"
 
 
 def _define_fleet(cell):
@@ -99,13 +119,13 @@ def _define_fleet(cell):
         cell.client.put_quota(project, limits)
 
 
-def _listen(source, record, tenants, finished):
+def _listen(source, record, callers, finished):
     with source:
         while not finished.is_set():
             for event in source.events(idle_s=0.2):
                 record.heard.append(heard := event.model_dump(mode="json", exclude_unset=True))
                 if event.type in (SELECTED, FAILED):
-                    tenants[event.request_id.partition("-")[0]].inbox.put(heard)
+                    callers[event.request_id.partition("-")[0]].inbox.put(heard)
 
 
 def _settle(cell, record):
@@ -123,9 +143,17 @@ def _settle(cell, record):
         wait_until(lambda: len({each["event_id"] for each in record.heard}) >= len(record.events))
 
 
-def _own_complaints(cell):
+def _own_complaints(cell, record):
+    for event in record.events:
+        # A request about a VM that exists may have crossed a drain.
+        if event.get("reason") == "internal_error" or (
+            event.get("reason") == "invalid_request" and event["action"] == "place"
+        ):
+            yield Finding(event["reason"], str(event))
+    # The audit also notes what the edits have overfilled, or left against a rule.
     for finding in cell.client.call("GET", "audit")["findings"]:
-        yield Finding("audit", str(finding))
+        if finding["drift"] or finding["kind"] == "group":
+            yield Finding("audit", str(finding))
     for child in (*cell.conductors, *cell.workers):
         for line in child.log.read_text().splitlines():
             if '"level":"error"' in line or line.startswith("Traceback"):

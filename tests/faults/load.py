@@ -2,13 +2,13 @@
 
 import json
 import time
-from http.client import HTTPConnection, HTTPException
 from queue import SimpleQueue
 from threading import Event
 
 from scheduler_worker.bus import BusUnavailableError, open_bus
 from scheduler_worker.ledger import LedgerUnavailableError, instances
 from scheduler_worker.ledger.instances import Release
+from tests.faults.caller import PATIENCE_S, Caller
 from tests.support.checker import SELECTED, Change
 from tests.support.servers import wait_until
 
@@ -16,7 +16,11 @@ HOSTS = [
     {
         "name": f"h{n}",
         "inventory": {"vcpu": {"total": 8, "ratio": 2}, "memory_mb": 32768},
-        "attributes": {"rack": f"r{n % 8}"},
+        "attributes": {
+            "rack": f"r{n % 8}",
+            "zone": f"z{n % 2}",
+            "licence": ("yes", "no")[n % 3 > 1],
+        },
         "pools": [f"nfs-{n % 2}"],
     }
     for n in range(48)
@@ -34,19 +38,18 @@ _RULES = [
 _ROUND, _MOST_OPEN, _MOST_LIVE = 20, 60, 80
 _LONG_HOLD_S = 3600
 """That of a VM whose boot may fail. It outlasts the run, so a retry finds its claim."""
-PATIENCE_S = 60
 
 
-class Tenant:
+class Tenant(Caller):
     """One thread's share of the load. It learns of outcomes from `inbox`, as a subscriber would."""
 
-    def __init__(self, name, cell, record, rng):
-        self.name, self.cell, self.record, self.rng = name, cell, record, rng
+    def __init__(self, name, *args):
+        super().__init__(*args)
+        self.name = name
         self.inbox = SimpleQueue()
         self.purged = Event()
-        self._bus = open_bus(cell.settings)
-        self._links = [HTTPConnection("127.0.0.1", c.port, timeout=30) for c in cell.conductors]
-        self._open, self._unrecorded, self._live, self._failed_boots = {}, {}, [], []
+        self._bus = open_bus(self.cell.settings)
+        self._open, self._unrecorded, self.live, self._failed_boots = {}, {}, [], []
         self.count = self.answered = 0
         """The numbers of the last request that it made, and of the latest that has an outcome."""
 
@@ -62,8 +65,7 @@ class Tenant:
             self._follow_up()
         for name, claim in self._failed_boots:
             self._confirm(name, claim)
-        for each in (self._bus, *self._links):
-            each.close()
+        self._bus.close()
 
     def _request(self):
         rng, self.count = self.rng, self.count + 1
@@ -73,7 +75,7 @@ class Tenant:
             name, claim = self._failed_boots.pop()
             retry = {"action": "retry", "claim": claim, "hold_s": _LONG_HOLD_S}
             return request | retry | {"instance_ids": [name]}
-        if self._live and rng.random() < 0.12:
+        if self.live and rng.random() < 0.12:
             request |= {"action": "move", "instance_ids": [self._some_vm()]}
             return request | rng.choice([{}, {}, {"action": "resize", "resources": {"vcpu": 3}}])
         vcpu = rng.choice([1, 1, 2, 4])
@@ -83,6 +85,8 @@ class Tenant:
             "resources": {"vcpu": vcpu, "memory_mb": vcpu * rng.choice([1024, 3072])},
             "strategy": rng.choice(["pack", "spread"]),
         }
+        if rng.random() < 0.2:
+            request["labels"] = {"os": "windows"}
         if rng.random() < 0.3:
             request["resources"]["disk_gb"] = 10
         if rng.random() < 0.4:
@@ -100,7 +104,7 @@ class Tenant:
         alone, batch, direct = requests[0], requests[1:14], requests[14:]
         self._unrecorded |= {request["request_id"]: request for request in direct}
         self._publish(direct)
-        _, answer = self._call("POST", "placement-batches", {"requests": batch})
+        _, answer = self.call("POST", "placement-batches", {"requests": batch})
         assert {item["state"] for item in answer["items"]} <= {"pending", "finished"}, answer
         self.record.answers += [item["outcome"] for item in answer["items"] if item["outcome"]]
         self._ask("POST", "placements?timeout=0.05", alone)
@@ -125,13 +129,14 @@ class Tenant:
             if request := self._open.pop(event["request_id"], None):
                 self.answered = max(self.answered, int(request["request_id"].partition("-")[2]))
                 self._act_on(request, event)
-        if spare := [self._some_vm() for _ in range(len(self._live) - _MOST_LIVE)]:
+        if spare := [self._some_vm() for _ in range(len(self.live) - _MOST_LIVE)]:
             self._release(*spare)
 
     def _release(self, first, *others):
         """One through a conductor. A call each for the others would be most of the run's cost."""
-        self._note("release", first, *others)
-        assert self._call("DELETE", f"instances/{first}")[0] == 204
+        after = self.position()
+        self.record.changes.extend([Change(after, "release", name) for name in (first, *others)])
+        assert self.call("DELETE", f"instances/{first}")[0] == 204
         wait_until(
             lambda: instances.release(self.cell.ledger, [Release(name) for name in others]),
             PATIENCE_S,
@@ -143,65 +148,33 @@ class Tenant:
         for name in request["instance_ids"]:
             if request.get("action") in ("move", "resize"):
                 if selected:
-                    how = self.rng.choice(["confirm", "abort"])
-                    self._note(how, name)
-                    assert self._call("POST", f"instances/{name}/{how}", {"claim": claim})[0] == 200
-                self._live.append(name)
+                    self.end_move(name, claim, self.rng.choice(["confirm", "abort"]))
+                self.live.append(name)
             elif selected:
                 self._boot(name, claim, request.get("hold_s"))
             elif "claim" in request and event["reason"] == "cancelled":
                 self._failed_boots.append((name, request["claim"]))
+            elif "claim" in request and event["reason"] == "invalid_request":  # it is being drained
+                self._confirm(name, request["claim"])
 
     def _boot(self, name, claim, hold_s):
         if hold_s is None:
-            self._live.append(name)
+            self.live.append(name)
         elif hold_s == _LONG_HOLD_S and self.rng.random() < 0.6:
             self._failed_boots.append((name, claim))
         elif hold_s == _LONG_HOLD_S or self.rng.random() < 0.8:
             self._confirm(name, claim)
 
     def _confirm(self, name, claim):
-        """A short hold may have run out."""
-        if self._call("POST", f"instances/{name}/confirm", {"claim": claim})[0] == 200:
-            self._live.append(name)
+        """A short hold may have run out, or a drain have moved the VM."""
+        if self.call("POST", f"instances/{name}/confirm", {"claim": claim})[0] != 404:
+            self.live.append(name)
 
     def _some_vm(self):
-        return self._live.pop(self.rng.randrange(len(self._live)))
-
-    def _note(self, kind, *names):
-        ledger = self.cell.ledger
-        [after] = wait_until(
-            # Durably, since a primary that is about to be replaced may have events that will go.
-            lambda: ledger.read(("XLEN", ledger.key("events")), durable=True),
-            PATIENCE_S,
-            ignoring=LedgerUnavailableError,
-        )
-        self.record.changes.extend([Change(after, kind, name) for name in names])
+        return self.live.pop(self.rng.randrange(len(self.live)))
 
     def _ask(self, *call):
-        status, answer = self._call(*call)
+        status, answer = self.call(*call)
         assert status in (200, 202), (call, answer)
         if status == 200:
             self.record.answers.append(answer)
-
-    def _call(self, method, path, body=None):
-        """Goes round the conductors until one serves it."""
-        deadline = time.monotonic() + PATIENCE_S
-        if self.rng.random() < 0.2:
-            self._links.reverse()
-        while time.monotonic() < deadline:
-            link = self._links[0]
-            try:
-                headers = {"Content-Type": "application/json"} if body else {}
-                link.request(method, f"/v1/{path}", body and json.dumps(body).encode(), headers)
-                response = link.getresponse()
-                text = response.read()
-            except (OSError, HTTPException):
-                link.close()
-            else:
-                if response.status != 503:
-                    assert response.status < 500, text
-                    return response.status, text and json.loads(text)
-            self._links.reverse()
-            time.sleep(0.02)
-        raise AssertionError(f"No conductor served {method} {path}")

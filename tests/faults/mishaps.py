@@ -15,8 +15,8 @@ from kombu import Queue
 
 from scheduler_worker.bus import BusUnavailableError, open_bus
 from scheduler_worker.bus.connect import connect, request_queue
+from tests.faults.caller import PATIENCE_S
 from tests.faults.halting import CONDUCTOR_STEPS, WORKER_STEPS, order_halt
-from tests.faults.load import PATIENCE_S
 from tests.faults.relay import Relay
 from tests.support.servers import wait_until
 

@@ -12,7 +12,7 @@ def test_the_promises_hold_through_every_fault(broker, request, tmp_path):
         report = harness.run(tmp_path, deployment, seed=1, faults=1, requests=1000, per_second=100)
     assert report.findings == []
     # The load must have met the cases that it is there for.
-    assert report.outcomes["placement.selected"] > report.requests.total() / 3
+    assert report.outcomes["placement.selected"] > report.work["place requests"] / 3
     assert report.outcomes["allocation.expired"] and report.outcomes["cancelled"]
-    assert report.requests.keys() == {"place", "retry", "move", "resize"}
-    assert not report.outcomes["invalid_request"]
+    assert all(report.work[f"{action} requests"] for action in ("retry", "move", "resize"))
+    assert report.work["rule edits"] and report.work["host edits"]

@@ -8,8 +8,10 @@ have happened. A fault may hide in the moment that such a call took, but none is
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from fractions import Fraction
-from math import floor
+from math import floor, inf
 from typing import NamedTuple
+
+from tests.support.governance import Timeline, overstepped_bounds
 
 SELECTED, FAILED, EXPIRED = "placement.selected", "placement.failed", "allocation.expired"
 _UNTRIED = ("cancelled", "invalid_request")
@@ -22,6 +24,7 @@ class Change(NamedTuple):
     kind: str
     """`release`, `confirm` or `abort`."""
     instance_id: str
+    claim: str | None = None
 
 
 class Finding(NamedTuple):
@@ -38,6 +41,8 @@ class Record:
     requests: list = field(default_factory=list)
     """All that were accepted."""
     changes: list = field(default_factory=list)
+    edits: list = field(default_factory=list)
+    operations: list = field(default_factory=list)
     answers: list = field(default_factory=list)
     """The outcomes that clients were given over HTTP."""
     events: list = field(default_factory=list)
@@ -56,12 +61,12 @@ def check(record):
 def _outcomes(record):
     outcomes = defaultdict(list)
     for event in record.events:
-        if event["type"] in (SELECTED, FAILED):
+        if event["type"] in (SELECTED, FAILED) and event["request_id"]:
             outcomes[event["request_id"]].append(event)
     for event in (*record.answers, *(record.heard or ())):
         if event["type"] in (SELECTED, FAILED) and event not in outcomes[event["request_id"]]:
             outcomes[event["request_id"]].append(event)
-    for name in dict.fromkeys(request["request_id"] for request in record.requests):
+    for name in dict.fromkeys([*(each["request_id"] for each in record.requests), *outcomes]):
         if not outcomes[name]:
             yield Finding("lost_request", name)
         elif len(outcomes[name]) > 1:
@@ -86,10 +91,12 @@ class _Site(NamedTuple):
     host: str
     resources: dict
     pools: dict
+    claim: str
 
 
 class _Vm(NamedTuple):
-    project: str
+    project: str | None
+    """None while an edit changes it."""
     groups: list
     sites: list
     """Two while it moves."""
@@ -109,53 +116,112 @@ class _Vm(NamedTuple):
 
 class _Replay:
     def __init__(self, record):
-        self.record, self.limits = record, dict(_limits(record))
+        self.record, self.timeline = record, Timeline(record.edits)
         self.requests = {request["request_id"]: request for request in record.requests}
-        self.attributes = {
-            host["name"]: {**host.get("attributes", {}), "host": host["name"]}
+        self.operations = {each.spec["operation_id"]: each.spec for each in record.operations}
+        self.hosts = {
+            host["name"]: host | {"attributes": host.get("attributes", {}) | {"host": host["name"]}}
             for host in record.hosts
         }
+        self.pools = {pool["name"]: pool for pool in record.pools}
         self.vms, self.used, self.members = {}, Counter(), defaultdict(dict)
+        self.born, self.released, self.position = {}, set(), 0
 
     def run(self):
-        steps = [(each.after, 0, self.change, each) for each in self.record.changes]
-        steps += [(i, 1, self.event, each) for i, each in enumerate(self.record.events)]
-        for position, _, step, subject in sorted(steps, key=lambda each: each[:2]):
-            for kind, detail in step(subject):
-                yield Finding(kind, f"at event {position}: {detail}")
-        if self.record.instances is not None:
-            listed = {each["instance_id"]: each["host"] for each in self.record.instances}
+        record = self.record
+        steps = [(each.after, 0, self.change, each) for each in record.changes]
+        for each in record.edits:
+            steps += [(each.after, 0, self.leave, each), (each.until, 1, self.join, each)]
+        for each in record.operations:
+            steps += [(each.after, 0, self.start, each), (each.until, 1, self.end, each)]
+        steps += [(i, 2, self.event, each) for i, each in enumerate(record.events)]
+        for self.position, _, step, subject in sorted(steps, key=lambda each: each[:2]):
+            for kind, detail in step(subject) or ():
+                yield Finding(kind, f"at event {self.position}: {detail}")
+        if record.instances is not None:
+            listed = {each["instance_id"]: each["host"] for each in record.instances}
             replayed = {name: vm.sites[0].host for name, vm in self.vms.items()}
             for name in sorted(listed.keys() | replayed.keys()):
                 if (found := listed.get(name)) != (due := replayed.get(name)):
                     yield Finding("wrong_instance", f"{name} is on {found}, not {due}")
 
     def change(self, change):
-        if vm := self.vms.get(change.instance_id):
-            kept = {"release": [], "confirm": vm.sites[-1:], "abort": vm.sites[:1]}[change.kind]
-            self.put(change.instance_id, vm._replace(sites=kept) if kept else None)
-        return ()  # it only frees room
+        name, vm = change.instance_id, self.vms.get(change.instance_id)
+        if change.kind == "release":
+            self.released.add(name)
+            self.put(name, None)
+        elif vm and change.claim in (None, vm.sites[-1].claim):
+            kept = vm.sites[-1:] if change.kind == "confirm" else vm.sites[:1]
+            self.put(name, vm._replace(sites=kept))
+
+    def leave(self, edit):
+        """An edited VM leaves its project and groups as early as it may have, and joins as late."""
+        if edit.kind == "instance" and (vm := self.vms.get(edit.name)):
+            groups = [] if "groups" in edit.patch else vm.groups
+            project = None if "project" in edit.patch else vm.project
+            self.put(edit.name, vm._replace(project=project, groups=groups))
+
+    def join(self, edit):
+        if edit.kind == "instance" and (vm := self.vms.get(edit.name)):
+            self.put(edit.name, vm._replace(project=edit.patch.get("project", vm.project)))
+
+    def start(self, operation):
+        """An evacuation aborts the moves towards its hosts, unless they are confirmed first."""
+        if operation.spec["kind"] == "evacuation":
+            confirmed = {each[2:] for each in self.record.changes if each.kind == "confirm"}
+            for name, vm in list(self.vms.items()):
+                last = vm.sites[-1]
+                if last.host in operation.spec["hosts"] and (name, last.claim) not in confirmed:
+                    self.put(name, vm._replace(sites=vm.sites[:1]))
+
+    def end(self, operation):
+        for name, vm in self.vms.items() if operation.is_finished else ():
+            if any(site.host in operation.spec["hosts"] for site in vm.sites):
+                yield "operation", f"{operation.spec['operation_id']} finished, and left {name}"
 
     def event(self, event):
         if event["type"] == EXPIRED:
             self.put(event["instance_ids"][0], None)
-        if event["type"] not in (SELECTED, FAILED):
-            return
-        request = self.requests.get(event["request_id"], {})
-        if event["type"] == FAILED:
+        elif event["type"] == FAILED:
+            request = self.requests.get(event["request_id"], {})
             if request.get("action") == "retry" and event["reason"] not in _UNTRIED:
                 for name in request["instance_ids"]:
                     self.put(name, None)
-            return
+        elif event["type"] == SELECTED and event["request_id"] in self.requests:
+            yield from self.selection(event, self.requests[event["request_id"]])
+        elif event["type"] == SELECTED:
+            yield from self.move_of_operation(event)
+
+    def move_of_operation(self, event):
+        name = event["request_id"].rpartition("-")[0]
+        spec = self.operations[name]
+        # A release is replayed early, so the move may really have come before it.
+        live = [each for each in event["selections"] if each["instance_id"] not in self.released]
+        request = {"action": "move", "instance_ids": [each["instance_id"] for each in live]}
+        yield from self.selection(event | {"selections": live}, event | request)
+        moves = [
+            (vm.sites[1].claim, vm.sites[0].host, vm.sites[1].host)
+            for vm in self.vms.values()
+            if vm.sites[1:] and vm.sites[1].claim.startswith(f"{name}-")
+        ]
+        for claim, source, target in moves:
+            is_new = claim == event["request_id"]
+            if is_new and (source not in spec["hosts"] or target in spec["hosts"]):
+                yield "operation", f"{claim} moves a VM from {source} to {target}"
+        yield from (("operation", f"{name}: {each}") for each in overstepped_bounds(spec, moves))
+
+    def selection(self, event, request):
         names = [selection["instance_id"] for selection in event["selections"]]
         if sorted(names) != sorted(request["instance_ids"]):
             yield "wrong_instance", f"{request['request_id']} placed {names}"
+        before = {name: self.vms[name].charges() for name in names if name in self.vms}
         for name, selection in zip(names, event["selections"], strict=True):
             yield from self.claim(name, selection, request)
-        for vm in filter(None, map(self.vms.get, names)):
-            for counter in vm.charges():
-                limit = self.limits.get(counter, None if counter[0] == "project" else 0)
-                if limit is not None and self.used[counter] > limit:
+        for name in filter(self.vms.get, names):
+            vm = self.vms[name]
+            # An edit may have overfilled a counter, and then no claim may add to it.
+            for counter in vm.charges() - before.get(name, Counter()):
+                if self.used[counter] > (limit := self.limit(*counter)):
                     yield "overcommit", f"{' '.join(counter)}: {self.used[counter]} > {limit} milli"
             for group in vm.groups:
                 if not self.keeps_rule(self.members[vm.project, group["name"]], group):
@@ -167,18 +233,43 @@ class _Replay:
             yield "wrong_instance", f"{action} of {name}, which is {'live' if old else 'gone'}"
             return
         resources = (old.sites[0].resources if old else {}) | request.get("resources", {})
-        site = _Site(selection["host"], resources, selection["pools"])
-        if action == "retry":
+        site = _Site(selection["host"], resources, selection["pools"], request["request_id"])
+        if action == "place":
+            project = request.get("project", "default")
+            self.born[name] = {"project": project, "labels": request.get("labels", {})}
+            self.put(name, _Vm(project, request.get("groups", []), [site]))
+        elif action == "retry":
             tried = (*old.tried, old.sites[0].host)
             if site.host in tried:
                 yield "wrong_host", f"{name} is retried on {site.host}, where it has failed"
             self.put(name, old._replace(sites=[site], tried=tried))
-        elif old:
-            self.put(name, old._replace(sites=[*old.sites, site]))
         else:
-            self.put(
-                name, _Vm(request.get("project", "default"), request.get("groups", []), [site])
-            )
+            self.put(name, old._replace(sites=[*old.sites, site]))
+        source = old.sites[0] if action in ("move", "resize") else None
+        if not (source and source.host == site.host and self.vms[name].charges() == old.charges()):
+            yield from self.admitted(name, action, source, site)
+
+    def admitted(self, name, action, source, site):
+        """Only a resize in which nothing grows is free of these."""
+        targets = self.host(site.host)
+        if all(each.get("cordoned") for each in targets):
+            yield "wrong_host", f"{name} is put on {site.host}, which is cordoned"
+        versions = self.timeline.versions("instance", name, self.born[name], self.position)
+        vms = [each | {"action": action} for each in versions]
+        sources = self.host(source.host) if source else [None]
+        for rule in self.timeline.broken_rules(self.position, vms, sources, targets):
+            yield "broken_rule", f"{rule}, by {site.claim} on {site.host}"
+
+    def host(self, name):
+        return self.timeline.versions("host", name, self.hosts[name], self.position)
+
+    def limit(self, kind, name, resource):
+        """In thousandths: the highest that it may have had."""
+        if kind == "project":
+            limit = self.record.quotas.get(name, {}).get(resource)
+            return inf if limit is None else _milli(limit)
+        owners = self.host(name) if kind == "host" else [self.pools[name]]
+        return max(_limit(each["inventory"].get(resource, 0)) for each in owners)
 
     def put(self, name, vm):
         if old := self.vms.pop(name, None):
@@ -190,7 +281,7 @@ class _Replay:
             self.used.update(vm.charges())
             for group in vm.groups:
                 scope = group.get("scope", "host")
-                domains = {self.attributes[site.host].get(scope) for site in vm.sites}
+                domains = {self.hosts[site.host]["attributes"].get(scope) for site in vm.sites}
                 self.members[vm.project, group["name"]][name] = domains, group.get("partition")
 
     @staticmethod
@@ -211,18 +302,10 @@ class _Replay:
         return kept and None not in labels
 
 
-def _limits(record):
-    """Each counter's limit in thousandths, or None if it is not enforced."""
-    for kind, owners in (("host", record.hosts), ("pool", record.pools)):
-        for owner in owners:
-            for resource, stock in owner["inventory"].items():
-                stock = stock if isinstance(stock, dict) else {"total": stock}
-                usable = _milli(stock["total"]) - _milli(stock.get("reserved", 0))
-                limit = floor(usable * Fraction(str(stock.get("ratio", 1))))
-                yield (kind, owner["name"], resource), limit if stock.get("enforced", 1) else None
-    for project, limits in record.quotas.items():
-        for resource, limit in limits.items():
-            yield ("project", project, resource), _milli(limit)
+def _limit(stock):
+    stock = stock if isinstance(stock, dict) else {"total": stock}
+    usable = _milli(stock["total"]) - _milli(stock.get("reserved", 0))
+    return floor(usable * Fraction(str(stock.get("ratio", 1)))) if stock.get("enforced", 1) else inf
 
 
 def _milli(amount):
