@@ -29,6 +29,8 @@ class Rig:
         """By worker, what it has planned and not yet committed."""
         self.queue, self.ever_sent = [], []
         self.outcomes = {}
+        self.causes = {}
+        """For the requests that operations made."""
         self.seen = Counter()
 
     def send(self, bodies, sent):
@@ -77,6 +79,7 @@ class Rig:
         if event["type"] == "placement.waiting":
             self.seen["waiting"] += 1
             return False
+        assert event["cause"] == self.causes.get(event["request_id"], "request")
         first = self.outcomes.setdefault(event["request_id"], event)
         assert first == event, "a request has two outcomes"
         self.seen[event.get("reason", "selected") if first is event else "repeat"] += 1

@@ -25,6 +25,7 @@ from scheduler_worker.ledger.policy import policy_of
 from tests.property import generators
 from tests.property.books import Books
 from tests.property.generators import seeds
+from tests.property.operating import Operating
 from tests.property.rig import WORKERS, Rig
 
 HOSTS = [f"h{number}" for number in range(6)]
@@ -43,7 +44,7 @@ LEFT_BEHIND = (
 LEFT_BEHIND += ("waiting", "deadlines", "accepted", "queued", "sent")
 
 
-class Operations(RuleBasedStateMachine):
+class Operations(Operating, RuleBasedStateMachine):
     def __init__(self, redis_url, seen):
         super().__init__()
         self.rig = Rig(redis_url)
@@ -246,7 +247,7 @@ def test_no_order_of_operations_unbalances_the_ledger(redis_server):
     seen = Counter()
     kinds = {"place", "move", "resize", "retry", "confirm", "abort", "cancelled", "expired"}
     kinds |= {"waiting", "repeat", "planned again", "created", "quota_exceeded", "group_rule"}
-    kinds |= {"edited"}
+    kinds |= {"drain", "evacuation", "edited"}
     # Past ten runs Hypothesis mostly varies earlier ones, so it gets a new seed instead.
     # A step is drawn from a seed too, and shrinking that would only take minutes.
     budget = settings(
