@@ -1,6 +1,7 @@
 """The hosts, datastores and networks of a call, and what is left of each."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from typing import NamedTuple
@@ -76,6 +77,18 @@ class Cloud:
     def _reached(self, kind: str, keys: list[str], host: str) -> list[Supply]:
         cluster = self.hosts[host].cluster
         return [(kind, key) for key in keys if cluster in self._clusters.get((kind, key), ())]
+
+    def alike(self, vms: list[Vm], hosts: set[str]) -> Iterable[set[str]]:
+        """The hosts, in sets on which these VMs have the same needs."""
+        if any(
+            vm.hardware.devices or vm.hardware.nodes or self._local.intersection(vm.datastores)
+            for vm in vms
+        ):
+            return [{host} for host in sorted(hosts)]
+        by_cluster = defaultdict(set)
+        for host in sorted(hosts):
+            by_cluster[self.hosts[host].cluster].add(host)
+        return by_cluster.values()
 
     def check(self, needs: list[Need]) -> None:
         """Raises ShortageError."""

@@ -88,12 +88,12 @@ class _Placer:
             stopped[rule] += len(hosts & barred)
             hosts -= barred
         needs = [self._cloud.needs(vm, self._options.different_networks) for vm in party]
-        for host in sorted(hosts):
+        for alike in self._cloud.alike(party, hosts):
             try:
-                self._cloud.check([need for each in needs for need in each(host)])
+                self._cloud.check([need for on in needs for need in on(min(alike))])
             except ShortageError as shortage:
-                stopped[str(shortage)] += 1
-                hosts.remove(host)
+                stopped[str(shortage)] += len(alike)
+                hosts -= alike
         if not hosts:
             return _refusal(len(party), stopped)
 
