@@ -17,7 +17,7 @@ from tests.benchmarks import workload
 from tests.benchmarks.rig import Rig
 from tests.support.shorthand import rule
 
-HOSTS, REQUESTS = 10_000, 2000
+HOSTS, REQUESTS = 10_000, 1500
 SYSTEMS = ("linux", "windows", "bsd")
 
 

@@ -42,6 +42,11 @@ def _weighted(scores: dict[str, Scores], world: World) -> list[Scores]:
 
 def _best(running: Mask, tiers: Sequence[Scores], count: int) -> list[int]:
     """The best rows by the first tier; the later tiers, and then the name, break its ties."""
+    if len(tiers) > 1:
+        # Mostly, enough of the hosts have the top score, and finding them is cheap.
+        top = running & (tiers[0] == tiers[0].max())
+        if np.count_nonzero(top) >= count:
+            return _best(top, tiers[1:], count)
     scores = _masked(tiers[0], running)
     rows: list[int] = []
     while len(rows) < count:

@@ -4,9 +4,10 @@ Each test in a rule's `when` is a bit. A VM's bits follow from the few facts abo
 tests, and its rules from its bits. Both steps are cached, so the number of rules hardly counts.
 """
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from scheduler_worker.contract.constraints import Constraint
 from scheduler_worker.contract.site import LABELS, RESOURCES, Rule
@@ -15,6 +16,13 @@ from scheduler_worker.engine.state.attributes import frozen
 from scheduler_worker.engine.state.matching import Predicate, all_hold, predicate
 
 _MOST_CACHED = 1024
+
+
+class _Test(NamedTuple):
+    bit: int
+    holds: Predicate
+    starts: tuple[str, ...]
+    """ASCII text that starts with none of these gets the same answer as no value."""
 
 
 class SiteRule:
@@ -32,7 +40,7 @@ class Rulebook:
     def __init__(self, records: Iterable[Rule] = ()) -> None:
         self.rules = sorted(map(SiteRule, records), key=lambda rule: rule.name)
         self._bits: dict[str, int] = {}
-        self._tests: dict[str, list[tuple[int, Predicate]]] = {}
+        self._tests: dict[str, list[_Test]] = {}
         self._by_default = 0
         """The tests that hold for a VM that lacks what they test."""
         self._conditions = [all_hold(rule.record.when, self._add_test) for rule in self.rules]
@@ -59,7 +67,7 @@ class Rulebook:
         if key not in self._bits:
             bit, holds = 1 << len(self._bits), predicate(test)
             self._bits[key] = bit
-            self._tests.setdefault(name, []).append((bit, holds))
+            self._tests.setdefault(name, []).append(_Test(bit, holds, _starts(test)))
             # A resource that is not asked for does not exist, and its amount is zero.
             if holds(0 if name.startswith(RESOURCES) and test.op != "exists" else None):
                 self._by_default |= bit
@@ -68,9 +76,22 @@ class Rulebook:
 
     def _find_flipped(self, name: str, value: Any) -> int:
         """The tests whose answer for this value is not their default."""
-        value, default = list(value) if isinstance(value, tuple) else value, self._by_default
-        return sum(bit for bit, holds in self._tests[name] if holds(value) != bool(default & bit))
+        tests, default = self._tests[name], self._by_default
+        if isinstance(value, tuple):
+            value = list(value)
+        elif isinstance(value, str) and value.isascii():
+            # A label such as a name is new for every VM, so most tests must cost next to nothing.
+            tests = [test for test in tests if value.startswith(test.starts)]
+        return sum([bit for bit, holds, _ in tests if holds(value) != bool(default & bit)])
 
     def _find_rules(self, bits: int) -> tuple[SiteRule, ...]:
         pairs = zip(self.rules, self._conditions, strict=True)
         return tuple(rule for rule, holds in pairs if holds(bits))
+
+
+def _starts(test: Constraint) -> tuple[str, ...]:
+    operands = test.value if isinstance(test.value, list) else [test.value]
+    texts = [each for each in operands if isinstance(each, str) and each.isascii()]
+    if test.op in ("=", "!=", "in", "not_in", "glob") and len(texts) == len(operands):
+        return tuple(re.split(r"[*?\[]", text)[0] for text in texts)
+    return ("",)
