@@ -190,3 +190,22 @@ groups:
         annotations:
           summary: "VMs that run on two hosts: {{ $value }}"
           runbook: docs/runbook.md#schedulervmrunstwice
+
+  - name: scheduler-nova
+    rules:
+      # Not `catching_up`, which every restart may cause. The next alert tells if that lasts.
+      - alert: SchedulerNovaFallingBack
+        expr: |
+          sum by (cell, cause) (increase(scheduler_nova_fallbacks_total{cause=~"away|error"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Nova chose hosts without us ({{ $labels.cause }})
+          runbook: docs/runbook.md#schedulernovafallingback
+
+      - alert: SchedulerNovaNotFollowed
+        expr: time() - scheduler_nova_followed_timestamp_seconds > 300
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is not keeping the ledger equal to Placement"
+          runbook: docs/runbook.md#schedulernovanotfollowed

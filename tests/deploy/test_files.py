@@ -74,6 +74,14 @@ def test_the_systemd_units_are_valid(name, tmp_path):
     assert unit.name not in run("systemd-analyze", "verify", unit)
 
 
+def test_the_drop_in_for_nova_is_valid(tmp_path):
+    unit = tmp_path / "nova-scheduler.service"
+    drop_in = (DEPLOY / "systemd/nova-scheduler.conf").read_text()
+    ours = drop_in.replace("/opt/vm-scheduler-nova/bin", str(BIN))
+    unit.write_text(f"[Service]\nExecStart=/nova-scheduler\n{ours}")
+    assert unit.name not in run("systemd-analyze", "verify", unit)
+
+
 def test_the_kubernetes_manifests_are_valid():
     folder = DEPLOY / "kubernetes"
     kustomization = load(folder / "kustomization.yaml")

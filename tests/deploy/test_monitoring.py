@@ -8,8 +8,10 @@ from types import SimpleNamespace
 import httpx
 import pytest
 import yaml
+from prometheus_client import generate_latest
 
 from conductor import Client
+from conductor.clouds.openstack.live.metrics import Metrics as NovaMetrics
 from tests.deploy.shipped import (
     DEPLOY,
     DOCS,
@@ -208,6 +210,7 @@ def each_dashboard_query_has_data(prometheus):
 
 def the_alerts_and_docs_name_what_is_exported(stack, http):
     pages = [http.get(f"{url}/metrics", headers=stack.viewer).text for url in stack.urls]
+    pages.append(generate_latest(NovaMetrics().registry).decode())
     for page in pages:
         run("promtool", "check", "metrics", input=page)
     exported = set(re.findall(r"# TYPE (scheduler_\w+)(?<!_created) ", "".join(pages)))

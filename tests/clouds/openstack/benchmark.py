@@ -61,6 +61,7 @@ def add_hosts(folder, count):
         node = {"vcpus": cpus, "memory_mb": ram, "local_gb": disk, "cpu_info": "{}"}
         node |= {"vcpus_used": 0, "memory_mb_used": 0, "local_gb_used": 0, "metrics": "[]"}
         node |= {"free_ram_mb": ram, "free_disk_gb": disk, "host_ip": "127.0.0.1"}
+        node |= {"supported_instances": '[["x86_64", "kvm", "hvm"]]', "stats": "{}"}
         node |= {"hypervisor_type": "QEMU", "hypervisor_version": 1, "hypervisor_hostname": name}
         node |= {"cpu_allocation_ratio": 4, "ram_allocation_ratio": 1, "disk_allocation_ratio": 1}
         add(models.ComputeNode, uuid=uuid, host=name, service_id=n, **node)

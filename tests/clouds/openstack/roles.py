@@ -8,6 +8,7 @@ import json
 import os
 import socketserver
 import sys
+import threading
 import uuid
 from pathlib import Path
 from wsgiref import simple_server
@@ -49,8 +50,15 @@ def setup(*hosts):
 
 
 def placement(port):
-    queue_sqlite_transactions()
-    serve(port, importlib.import_module("placement.wsgi.api").application)
+    """One request at a time. When two claims clash, Placement opens a second transaction inside
+    the first, and on SQLite would wait for its own lock."""
+    application, turn = importlib.import_module("placement.wsgi.api").application, threading.Lock()
+
+    def in_turn(environ, start_response):
+        with turn:
+            return application(environ, start_response)
+
+    serve(port, in_turn)
 
 
 def api(port):

@@ -40,7 +40,7 @@ def test_a_move_that_begins_during_a_pass_is_not_undone(cell, nova, adapter):
 def test_a_move_that_nova_made_alone_is_charged_at_both_ends(cell, nova, adapter):
     nova.run("vm", "h1")
     adapter.follower.follow()
-    cell.client.call("PATCH", "instances", "vm", body={"labels": {"owner": "ops"}})
+    cell.client.edit_instance("vm", {"labels": {"owner": "ops"}})
     nova.hold("m", nova.held["vm"])
     nova.run("vm", "h2", state="resized", migration="m")
     adapter.follower.follow()

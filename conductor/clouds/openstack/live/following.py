@@ -35,6 +35,8 @@ class Follower:
         self.catalog = Catalog([], {}, [], "")
         self.is_current = False
         """From the end of a pass until the conductor is found to be away."""
+        self.is_stopping = False
+        """Once Nova shuts down, a pass that fails is the last."""
         self._client, self._cloud, self._servers = client, cloud, servers
         self._metrics, self._interval_s = metrics, interval_s
         self._reader, self._hosts = Reader(cloud), Hosts(client)
@@ -54,6 +56,8 @@ class Follower:
             try:
                 self.follow()
             except Exception as error:
+                if self.is_stopping:
+                    return
                 if is_away(error):
                     self.is_current = False
                 _log.error(

@@ -129,13 +129,7 @@ class Servers:
         ours = {name: value for name, value in record.labels.items() if is_our_label(name)}
         if ours != spec.labels:
             patch["labels"] = dict.fromkeys(ours) | spec.labels
-        return (
-            Instance.model_validate(
-                self._client.call("PATCH", "instances", record.instance_id, body=patch)
-            )
-            if patch
-            else record
-        )
+        return self._client.edit_instance(record.instance_id, patch) if patch else record
 
     def _record(self, uuid: str) -> Instance | None:
         try:

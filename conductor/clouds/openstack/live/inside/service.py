@@ -26,6 +26,10 @@ class Manager(manager.SchedulerManager):  # type: ignore[misc]
     def post_start_hook(self) -> None:
         self.adapter.start()
 
+    def graceful_shutdown(self, timeout: float) -> None:
+        self.adapter.follower.is_stopping = True
+        super().graceful_shutdown(timeout)
+
     @oslo_messaging.expected_exceptions(exception.NoValidHost)  # type: ignore[untyped-decorator]
     def select_destinations(self, context: Any, **arguments: Any) -> Any:
         adapter = self.adapter
