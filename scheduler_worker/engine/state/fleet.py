@@ -84,7 +84,8 @@ class Fleet:
     def tick(self, now: int) -> None:
         """Work out which hosts are ready, and which penalised, at a time in milliseconds."""
         self.now = now
-        self.uncordoned, self.fresh = ~self.hosts.cordoned, self.hosts.fresh_until >= now
+        self.uncordoned = ~self.hosts.cordoned
+        self.fresh = (self.hosts.fresh_until >= now) & self.hosts.healthy
         self.all_ready = bool(self.ready.all())
         penalised = self.hosts.penalised_until > now
         self.penalised = penalised if penalised.any() else None

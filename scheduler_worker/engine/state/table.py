@@ -35,6 +35,7 @@ class Table:
         """How many of those each row has."""
         self.revision: Amounts = np.zeros(0, np.int64)
         self.cordoned: Mask = np.zeros(0, bool)
+        self.healthy: Mask = np.zeros(0, bool)
         self.fresh_until: Amounts = np.zeros(0, np.int64)
         self.penalised_until: Amounts = np.zeros(0, np.int64)
         self.low: dict[str, dict[str, tuple[int, int]]] = {}
@@ -109,7 +110,8 @@ class Table:
             self._note_change(row)
         self.revision[row] = account.get("revision", 0)
         self.cordoned[row] = "cordon" in account
-        self.fresh_until[row] = 0 if "unhealthy" in account else fresh_until(account) or UNLIMITED
+        self.healthy[row] = "unhealthy" not in account
+        self.fresh_until[row] = fresh_until(account) or UNLIMITED
         self.penalised_until[row] = account.get("penalised_until", 0)
         if "min_free" in account and (low := low_resources(account)):
             self.low[name] = low
@@ -161,6 +163,7 @@ class Table:
         self.extras_count = np.append(self.extras_count, 0)[sources]
         self.revision = np.append(self.revision, 0)[sources]
         self.cordoned = np.append(self.cordoned, False)[sources]
+        self.healthy = np.append(self.healthy, True)[sources]
         self.fresh_until = np.append(self.fresh_until, UNLIMITED)[sources]
         self.penalised_until = np.append(self.penalised_until, 0)[sources]
         self.names = sorted(kept + added)

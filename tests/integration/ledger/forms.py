@@ -5,12 +5,14 @@ from pathlib import Path
 
 from conductor.api import views
 from scheduler_worker.engine.state.allocation import HOST, POOL, PROJECT
-from scheduler_worker.ledger import history, instances, owners, requests
+from scheduler_worker.ledger import changes, history, instances, operations, owners, requests, site
 
 FOLDER = Path(__file__).parent
 CELL = "saved"
 FOR_DECADES = 10**9
 ALL = 1000
+SAVED_BEFORE_MS = 1_735_776_000_000
+"""The end of the day that the clock is set to for saving. An import logs changes of its own."""
 
 
 def dump(client, path):
@@ -68,9 +70,12 @@ def contents(ledger):
         "waiting_line": requests.waiting_line(ledger),
         "outcomes": {name: each.event for name, each in zip(request_ids, statuses, strict=True)},
         "explanations": {
-            n: list(map(views.explanation, history.about(ledger, n)))
+            n: [views.explanation(entry, {}) for entry in history.about(ledger, n)]
             for n in request_ids + instance_ids
         },
+        "site": site.read(ledger),
+        "operations": [each.model_dump(mode="json") for each in operations.every(ledger)],
+        "changes": list(changes.until(ledger, SAVED_BEFORE_MS)),
         "events": events,
         "cursor": cursor,
     }

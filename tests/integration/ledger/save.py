@@ -11,14 +11,26 @@ so the tests go the same way on any day. Debian's Redis hangs under faketime; Va
 import json
 from tempfile import TemporaryDirectory
 
+from conductor.service import hosts
 from conductor.service.adopting import adopt, fill
 from conductor.service.cell import Cell
+from conductor.service.operations.control import Control
 from scheduler_worker.bus import Delivery
 from scheduler_worker.bus.connect import JSON
-from scheduler_worker.contract import Adoption, Heartbeat, Host, Pool, Quota, Request
-from scheduler_worker.ledger import history, instances, owners, requests
+from scheduler_worker.contract import (
+    Adoption,
+    Heartbeat,
+    Host,
+    OperationSpec,
+    Policy,
+    Pool,
+    Quota,
+    Request,
+    Rule,
+)
+from scheduler_worker.ledger import history, instances, owners, requests, site
+from scheduler_worker.ledger.constants import FORMAT
 from scheduler_worker.ledger.maintenance import backup
-from scheduler_worker.ledger.server import FORMAT
 from scheduler_worker.runtime.metrics import WorkerMetrics
 from scheduler_worker.runtime.settings import Settings
 from scheduler_worker.worker.cycle import Cycle, Progress
@@ -41,7 +53,7 @@ def on(host):
 def define_fleet(ledger):
     stock = {"vcpu": {"total": 8, "ratio": 2}, "memory_mb": {"total": 8192, "reserved": 512}}
     thin = {"total": 100, "enforced": False, "min_free": 5, "max_unit": 50}
-    hosts = {
+    fleet = {
         "h1": {"attributes": {"rack": "r1", "flags": ["aes"], "ssd": True, "site": "Zürich"}},
         "h2": {"attributes": {"rack": "r2", "cores": 4.5}},
         "h3": {"attributes": {"rack": "r3"}},
@@ -52,12 +64,28 @@ def define_fleet(ledger):
     }
     records = {
         f"host/{name}": Host(**{"name": name, "inventory": stock, "pools": ["nfs"]} | fields)
-        for name, fields in hosts.items()
+        for name, fields in fleet.items()
     }
     records["pool/nfs"] = Pool(name="nfs", inventory={"disk_gb": 100})
     records["project/web"] = Quota(limits={"vcpu": 8, "instances": 5})
     owners.define(ledger, records)
     owners.remove(ledger, "host/removed")
+
+
+def publish_due(ledger):
+    history.mark_published(ledger, history.lease_unpublished(ledger, forms.ALL)[0])
+
+
+def govern(ledger):
+    windows = {"attribute": "labels.os", "op": "=", "value": "windows"}
+    rule = Rule(name="licensed", when=[windows], require=on("h2")["constraints"], keep=["rack"])
+    site.store(ledger, rule, "operator")
+    site.store(ledger, Policy(max_attempts=4), "operator")
+    hosts.patch(ledger, "h3", {"attributes": {"tier": "fast"}}, "operator")
+    control = Control(ledger)
+    control.start(OperationSpec(operation_id="drain-1", kind="drain", hosts=["gpu"]), "operator")
+    control.cancel("drain-1", "operator")
+    owners.cordon(ledger, "gpu", None, "operator")
 
 
 def build(cell):
@@ -77,11 +105,11 @@ def build(cell):
     wish = {"attribute": "rack", "op": "in", "value": ["r1", "r2"], "weight": 50}
     ask("active", "db-1", "db-2", project="web", resources=size, groups=[DB], preferences=[wish])
     ask("grouped", "app-1", groups=APP, strategy="pack", **on("h1"))
-    ask("gpu", "ml-1", project="ml", resources={"gpu": 1})
+    ask("gpu", "ml-1", project="ml", resources={"gpu": 1}, labels={"os": "linux"})
     ask("held", "held-1", hold_s=3600, **on("h2"))
     ask("expired", "expired-1", hold_s=0.001)
     wait_until(lambda: instances.expire(ledger, 1))
-    history.mark_published(ledger, history.lease_unpublished(ledger, 1)[0])
+    publish_due(ledger)
 
     ask("move", "db-1", action="move")
     ask("booting", "booting-1", hold_s=3600, **on("h3"))
@@ -96,14 +124,16 @@ def build(cell):
         ask(f"retry-{project}", f"retried-{project}", action="retry", **on("h3"))
     owners.cordon(ledger, "broken", "fails boots")
     adopt(cell, {"old-1": Adoption(host="agent", resources={"disk_gb": 10})}, "merge")
-    fill(cell, {"host/agent": {"vcpu": 2, "disk_gb": 10}})
-    report = Heartbeat(free={"disk_gb": 3}, instances=["old-1"])
+    fill(cell, {"host/agent": {"vcpu": 2, "disk_gb": 10}}, {"host/agent": "unexplained:host:agent"})
+    report = Heartbeat(free={"disk_gb": 3}, instances=["old-1"], healthy=False, reason="fan")
     owners.heartbeats(ledger, [("host/agent", report)])
+
+    govern(ledger)
 
     ask("refused", "huge-1", resources={"vcpu": 99})
     ask("cancelled", "ml-2", project="ml", resources={"gpu": 1}, wait_s=3600)
     requests.cancel(ledger, "cancelled")
-    history.mark_published(ledger, history.lease_unpublished(ledger, 1)[0])
+    publish_due(ledger)
     ask("waits-for-gpu", "ml-3", project="ml", resources={"gpu": 1}, wait_s=3600)
     ask("waits-in-vain", "web-9", project="web", resources={"vcpu": 8}, wait_s=3600, priority=5)
     ask("unpublished", "quiet-1", published=False, **on("h2"))

@@ -10,7 +10,17 @@ from tests.support.by_hand import ByHand
 from tests.support.cells import ThreadCell
 from tests.support.commits import RELEASED, unpacked
 from tests.support.servers import wait_until
-from tests.support.shorthand import adopt, ask, conductor, findings, host, lines, result, status
+from tests.support.shorthand import (
+    adopt,
+    ask,
+    conductor,
+    findings,
+    host,
+    lines,
+    rejected,
+    result,
+    status,
+)
 
 RELEASED_READER = """
 from conductor import Subscriber
@@ -71,11 +81,13 @@ def test_silence_while_nobody_listened_is_not_announced(redis_server):
 
 
 def test_an_unhealthy_host_takes_no_vm_until_it_is_healthy(cell):
-    cell.add_hosts(host("h1"))
+    cell.add_hosts(host("h1", heartbeat_s=600))
     adopt(cell, "unlisted", "h1")
     for _ in range(2):
         cell.client.heartbeat("h1", instances=[], healthy=False, reason="libvirt hangs")
-    assert result(ask(cell, "a")) == "hosts_unavailable"
+    refused = ask(cell, "a")
+    assert (result(refused), rejected(refused)) == ("hosts_unavailable", {"unhealthy": 1})
+    assert "Not silent yet: h1" in conductor(cell, "evacuate h1 --dry-run").output
     assert "stale, unhealthy: libvirt hangs" in " ".join(lines(conductor(cell, "hosts")))
     assert findings(cell, grace_s=0) == []
 

@@ -1,4 +1,4 @@
-"""A cordoned or silent host takes no new VM."""
+"""A cordoned, unhealthy or silent host takes no new VM."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,8 @@ def _checks(demand: Demand, world: World) -> Iterator[Check]:
     if world.fleet.all_ready:
         return
     yield Check("cordoned", world.fleet.uncordoned, None, CORDONED.subject)
+    if not (healthy := world.fleet.hosts.healthy).all():
+        yield Check("unhealthy", healthy, None, "unhealthy")
     yield Check("stale", world.fleet.fresh, None, STALE.subject)
 
 
