@@ -90,11 +90,15 @@ def keeps(state, vm, fresh, name, host):
 
 
 def without_other_pools(state, vm):
-    """The state in which no other pool has what the VM draws from its own."""
+    """The state in which no pool has what the VM holds, but the one that it draws that from."""
 
     def emptied(pool):
         stocks = pool["inventory"].items()
-        kept = {r: each for r, each in stocks if vm["pools"].get(r) in (None, pool["name"])}
+        kept = {
+            r: each
+            for r, each in stocks
+            if not vm["resources"].get(r) or vm["pools"].get(r) == pool["name"]
+        }
         return pool | {"inventory": kept}
 
     return replace(state, pools={name: emptied(pool) for name, pool in state.pools.items()})

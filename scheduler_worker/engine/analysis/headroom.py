@@ -69,8 +69,6 @@ class Headroom:
         with world.trial():
             discount_source(demand, world)
             fits = fitting(demand, world)
-        for resource in demand.resources.keys() - demand.source_pools.keys():
-            fits &= world.fleet.hosts.column(resource).present  # or it would draw on a pool
         return int(np.count_nonzero(fits)), [each for each in demand.keep if each != POOLS]
 
 

@@ -10,8 +10,9 @@ from scheduler_worker.engine.state.fleet import Fleet
 
 def usable_pools(demand: Demand, resource: str, fleet: Fleet) -> Mask:
     """The pools from which a demand may draw a resource."""
-    if POOLS in demand.keep and (pool := demand.source_pools.get(resource)):
-        usable = _only(pool, fleet)
+    if resource in demand.source_resources and POOLS in demand.keep:
+        # What is on its host's own disks stays out of pools.
+        usable = _only(demand.source_pools.get(resource), fleet)
     else:
         usable = np.ones(len(fleet.pools), bool)
     for condition in demand.constraints if fleet.pool_attributes else ():
@@ -73,9 +74,9 @@ def keeping_pools(demand: Demand, fleet: Fleet, *, with_room: bool = False) -> M
     return hosts
 
 
-def _only(pool: str, fleet: Fleet) -> Mask:
+def _only(pool: str | None, fleet: Fleet) -> Mask:
     only = np.zeros(len(fleet.pools), bool)
-    if pool in fleet.pools.rows:
+    if pool and pool in fleet.pools.rows:
         only[fleet.pools.rows[pool]] = True
     return only
 

@@ -89,3 +89,12 @@ def test_a_vm_may_shrink_on_a_host_that_would_no_longer_take_it(two_zones, plan)
     assert plan(world, **shrink)["host"] == "a1"
     assert plan(world, **shrink, constraints=[rule("host", "a1", "!=")])["host"] == "b1"
     assert plan(world, action="resize", resources={"vcpu": 21})["host"] == "b1"
+
+
+def test_a_local_disk_that_keeps_its_pools_is_not_put_into_one(make_world, plan):
+    own_disk = {"inventory": {"disk_gb": 50}}
+    hosts = {"old": own_disk, "pooled": {"pools": ["nfs"]}, "with-disk": own_disk}
+    vms = {"vm": {"host": "old", "resources": {"disk_gb": 40}}}
+    world = make_world(hosts, vms, pools=[{"name": "nfs", "inventory": {"disk_gb": 900}}])
+    assert list(plan(world, action="move")["scores"]) == ["pooled", "with-disk"]
+    assert list(plan(world, action="move", keep=["pools"])["scores"]) == ["with-disk"]
