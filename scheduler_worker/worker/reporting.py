@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from scheduler_worker.contract.events import REQUEST
 from scheduler_worker.engine.rules.registry import all_checks
 from scheduler_worker.engine.rules.rule import RuleId
 from scheduler_worker.engine.state.world import World
@@ -65,7 +66,9 @@ class Reporter:
     def note_narrow_rules(self, planned: Sequence[Planned], world: World) -> None:
         """Warn of the rule that left few hosts, for the batch's narrowest selection."""
         few = self._narrow_share * len(world.fleet.hosts)
-        narrow = [p for p in planned if p.decision.choices and _hosts_fitting(p) < few]
+        # An operation's request names its host on purpose.
+        asked = (p for p in planned if p.decision.choices and p.item.cause == REQUEST)
+        narrow = [p for p in asked if _hosts_fitting(p) < few]
         if (now := time.monotonic()) > self._period_ends:
             self._warned, self._period_ends = set(), now + _QUIET_S
         if not narrow or len(self._warned) >= _MOST_NARROW_WARNINGS:

@@ -23,6 +23,7 @@ from scheduler_worker.ledger import ConflictError, Ledger, NotFoundError, instan
 from scheduler_worker.ledger.operations import Running
 from scheduler_worker.ledger.requests import Dispatch, bodies
 from scheduler_worker.runtime.logs import log
+from scheduler_worker.runtime.retry import UnavailableError
 from scheduler_worker.worker.rendering import render_amounts
 
 _SHORTEST_REST_S, _LONGEST_REST_S = 0.5, 30
@@ -38,8 +39,14 @@ class Executor:
         running = operations.running(self._ledger)
         self._due = {o.operation_id: self._due.get(o.operation_id, 0) for o in running.operations}
         for name in list(self._due):
-            if self.advance(name, running):
-                running = operations.running(self._ledger)
+            try:
+                if self.advance(name, running):
+                    running = operations.running(self._ledger)
+            except UnavailableError:
+                raise
+            except Exception:  # one operation's fault must not hold up the others
+                log.exception("an operation failed", operation_id=name)
+                self._due[name] = time.monotonic() + _LONGEST_REST_S
 
     def advance(self, operation_id: str, running: Running) -> bool:
         """Take one round, if there is a reason to. True if `running` is then out of date."""

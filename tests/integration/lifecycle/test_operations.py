@@ -1,5 +1,6 @@
 """Operations, as the conductor carries them on. The test plays the upstream service."""
 
+from conductor.service.operations.executor import Executor
 from tests.support.servers import wait_until
 from tests.support.shorthand import (
     adopt,
@@ -178,3 +179,16 @@ def test_an_export_carries_an_operation_and_its_undecided_request(start_cell, tm
     assert conductor(new, f"import {saved}").exit_code == 0
     assert new.client.operation(name).requests == 1
     assert new.client.cancel(f"{name}-1").cause == "drain"
+
+
+def test_one_operations_fault_holds_up_no_other(cell, monkeypatch):
+    def advance(executor, name, running, real=Executor.advance):
+        return 1 / 0 if name == "faulty" else real(executor, name, running)
+
+    monkeypatch.setattr(Executor, "advance", advance)
+    cell.add_hosts(*hosts(3))
+    adopt(cell, "a", "h1")
+    adopt(cell, "b", "h2")
+    start(cell, "h1", operation_id="faulty")
+    start(cell, "h2", operation_id="sound")
+    assert next_move(cell, "b").moving_to.host == "h3"
