@@ -14,6 +14,7 @@ local account = copy(get('accounts', args.old))
 account.used, account.revision = nil, next_seq()
 account.defined, state.defined = account.revision, account.revision
 put_account(args.new, account)
+expect_heartbeat(args.new, account)
 for _, each in ipairs(args.residents) do
   if revision_of(get('allocations', each.instance_id)) ~= each.allocation.revision then return reply(false) end
   replace(each.instance_id, each.allocation)
