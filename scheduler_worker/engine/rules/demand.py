@@ -73,8 +73,9 @@ class Demand:
         return self._site_rules if self.rulebook.rules else ()
 
     @property
-    def has_preferences(self) -> bool:
-        return bool(self.preferences or self.site_rules)
+    def all_preferences(self) -> tuple[Condition | SiteRule, ...]:
+        """Its own, and the site's rules that have any."""
+        return (*self.preferences, *[rule for rule in self.site_rules if rule.prefers])
 
     @cached_property
     def _site_rules(self) -> tuple[SiteRule, ...]:

@@ -19,21 +19,26 @@ def _load(folder: str, *names: str) -> list[Any]:
     return [resolve_name(f"{__package__}.{folder}.{name}") for name in names]
 
 
-# By stage. A refusal counts each host under the first that it fails.
+# A refusal counts each host under the first that it fails.
 FILTERS: Sequence[Filter] = _load(
     "filters",
+    # Stage.RULES
     "excluded.FILTER",
     "projects.FILTER",
     "constraints.FILTER",
     "keep.FILTER",
     "groups.SCOPE_FILTER",
     "site_rules.FILTER",
+    # Stage.SIZE
     "resources.SIZE_FILTER",
+    # Stage.READY
     "readiness.FILTER",
+    # Stage.ROOM
     "resources.FILTER",
     "min_free.FILTER",
     "builds.FILTER",
     "plugins.FILTER",
+    # Stage.GROUP
     "groups.FILTER",
 )
 

@@ -31,6 +31,7 @@ class SiteRule:
     def __init__(self, record: Rule) -> None:
         self.record = record
         self.name, self.text = str(record.name), f"rule {record.name}"
+        self.prefers = bool(record.prefer)
 
     def __repr__(self) -> str:
         return self.text

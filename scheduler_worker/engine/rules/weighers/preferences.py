@@ -21,6 +21,4 @@ def _scores(demand: Demand, world: World, fits: Mask) -> Scores | None:
     return np.asarray(total / span, np.float32)
 
 
-WEIGHER = Weigher(
-    "preferences", _scores, inputs=("preferences", "site_rules"), needs="has_preferences"
-)
+WEIGHER = Weigher("preferences", _scores, inputs=("all_preferences",), needs="all_preferences")
