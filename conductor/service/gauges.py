@@ -14,8 +14,8 @@ from conductor.service.sender import Sender
 from scheduler_worker.contract.fields import USUAL_RESOURCES
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.ledger import Ledger, LedgerUnavailableError, presence
-from scheduler_worker.ledger.backlog import backlog
 from scheduler_worker.ledger.server import check_ready, memory
+from scheduler_worker.ledger.unfinished import unfinished
 
 _MOST_RESOURCES = 32
 
@@ -48,7 +48,7 @@ def _work(ledger: Ledger) -> Iterator[GaugeMetricFamily]:
     def age(since: float | None) -> float:
         return max(0, now - (since or now)) / 1000
 
-    now, cell = ledger.now(), backlog(ledger)
+    now, cell = ledger.now(), unfinished(ledger)
     yield _gauge("pending_requests", "Requests without an outcome", cell.pending)
     yield _gauge("waiting_requests", "Pending requests that wait for room", cell.waiting)
     yield _gauge(

@@ -10,7 +10,7 @@ import psutil
 from kombu import Consumer, Producer
 
 from scheduler_worker.bus.connect import request_queue
-from scheduler_worker.ledger.backlog import backlog
+from scheduler_worker.ledger.unfinished import unfinished
 from tests.benchmarks import http_load, workload
 from tests.benchmarks.rig import CELL, NOOP
 from tests.support.cells import SHARED
@@ -148,7 +148,7 @@ def waiting(rig):
             for request in line:
                 request["resources"]["gpu"] = 1
             cell.drain(leaving + line)
-            assert backlog(cell.ledger).waiting == waiters
+            assert unfinished(cell.ledger).waiting == waiters
             paths = (f"/v1/instances/{request['instance_ids'][0]}" for request in leaving)
             releases = [http_load.message("DELETE", path, None) for path in paths]
             with http_load.steadily(cell.port, releases, 20, clients=2):

@@ -10,7 +10,7 @@ from conductor.service.upkeep import Upkeep
 from scheduler_worker.bus import open_bus
 from scheduler_worker.contract import Request
 from scheduler_worker.ledger import requests
-from scheduler_worker.ledger.backlog import backlog
+from scheduler_worker.ledger.unfinished import unfinished
 from scheduler_worker.runtime.metrics import WorkerMetrics
 from scheduler_worker.runtime.settings import Settings
 from scheduler_worker.worker.cycle import Cycle, Progress
@@ -95,4 +95,4 @@ def test_requests_that_were_overtaken_go_again_once(rig):
     assert rig.finish(rig.take(1)) == ["c"]
     assert rig.resent() == rig.resent() == 2
     assert [name for _ in range(6) for name in rig.finish(rig.take(1))] == list("defghab")
-    assert backlog(rig.ledger).pending == 0
+    assert unfinished(rig.ledger).pending == 0

@@ -4,8 +4,8 @@ import subprocess
 import sys
 
 from scheduler_worker.ledger import owners
-from scheduler_worker.ledger.backlog import backlog
 from scheduler_worker.ledger.connection import pack, unpack
+from scheduler_worker.ledger.unfinished import unfinished
 from tests.support.by_hand import ByHand
 from tests.support.cells import ThreadCell
 from tests.support.commits import RELEASED, unpacked
@@ -110,7 +110,7 @@ def test_the_first_releases_subscriber_reads_every_type(start_cell, tmp_path):
         cell.client.heartbeat("h1", instances=[])
         conductor(cell, "audit --repair --yes")
         cell.client.cordon("h1")
-        wait_until(lambda: backlog(cell.ledger).unpublished is None)
+        wait_until(lambda: unfinished(cell.ledger).unpublished is None)
         status(cell, "DELETE", "hosts/h1")
         read = reader.communicate(timeout=100)[0].splitlines()
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from scheduler_worker.ledger.connection import Ledger
 
 
-class Backlog(NamedTuple):
+class Unfinished(NamedTuple):
     pending: int
     waiting: int
     # The time of the oldest of each, if there is any:
@@ -14,10 +14,10 @@ class Backlog(NamedTuple):
     unpublished: float | None
 
 
-def backlog(ledger: Ledger) -> Backlog:
+def unfinished(ledger: Ledger) -> Unfinished:
     pending, waiting, *oldest = ledger.read(
         ("HLEN", ledger.key("pending")),
         ("ZCARD", ledger.key("waiting")),
-        *(("ZRANGE", ledger.key(name), 0, 0, "WITHSCORES") for name in Backlog._fields[2:]),
+        *(("ZRANGE", ledger.key(name), 0, 0, "WITHSCORES") for name in Unfinished._fields[2:]),
     )
-    return Backlog(pending, waiting, *(float(first[1]) if first else None for first in oldest))
+    return Unfinished(pending, waiting, *(float(first[1]) if first else None for first in oldest))
