@@ -23,6 +23,8 @@ from tests.support.shorthand import group, host, hosts, request, rule
 
 MOST = limits.MAX_INSTANCES
 ONE_CPU = {"resources": {"vcpu": 1}}
+MOST_IN_16_GROUPS = 280
+"""Near the most that the budget of work allows in one request."""
 
 
 def names(prefix, count=MOST):
@@ -62,12 +64,12 @@ def large_requests(rig, step):
 def grouped(rig, step):
     rig.define(*hosts(MOST + 1))
     for policy in ("soft-anti-affinity", "anti-affinity"):
-        with step(f"1,000 VMs in 16 {policy} groups"):
-            placed(rig.ask(many(policy, groups=groups(policy))))
+        with step(f"{MOST_IN_16_GROUPS} VMs in 16 {policy} groups"):
+            placed(rig.ask(many(policy, MOST_IN_16_GROUPS, groups=groups(policy))))
     with step("those VMs exported, restored and released"):
         lines = [line for line in backup.export(rig.ledger) if line.get("saved") == "allocation"]
         instances.release(rig.ledger, [Release(line["instance_id"]) for line in lines])
-        assert backup.restore(rig.ledger, lines) == 2 * MOST
+        assert backup.restore(rig.ledger, lines) == 2 * MOST_IN_16_GROUPS
 
 
 def waiting(rig, step):

@@ -91,8 +91,8 @@ def test_a_recent_failure_opens_as_a_funnel(cell, page):
     assert funnel(page) == [
         ("the fleet", "4 hosts"),
         ("zone = a", "3 hosts"),
-        ("vcpu", "1 host"),
-        ("cordoned", "0 hosts"),
+        ("cordoned", "2 hosts"),
+        ("vcpu", "0 hosts"),
     ]
     expect(page.locator("#explanation tr").nth(1).locator("td")).to_have_text(
         ["h1", "vcpu", "4", "2"]
@@ -119,7 +119,7 @@ def test_it_explains_what_has_no_funnel(cell, page):
     place(cell, "greedy", vcpu=2, project="small")
     place(cell, "forgotten", hold_s=0.01)
     cell.publish({"request_id": "garbled", "instance_ids": [7]}, b"\xc1")
-    wait_until(lambda: len(cell.events()) == 5)
+    wait_until(lambda: sum(not e["type"].startswith("host.") for e in cell.events()) == 5)
     page.goto(cell.url)
 
     for subject, words in [

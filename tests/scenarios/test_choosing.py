@@ -78,7 +78,7 @@ def test_versions_compare_by_their_numbers_and_an_unreadable_one_is_reported(cel
     assert [each["host"] for each in plan["hosts"] if each["fits"]] == ["h1", "h2"]
     event = ask(cell, "a b", **recent)
     assert result(event) == "h1 h2"
-    assert event["warnings"] == ['qemu is unreadable as a version on 1 host, such as "n/a"']
+    assert event["warnings"] == ["qemu is unreadable as a version on 1 host"]
     assert result(ask(cell, "c", constraints=[rule("kernel", ">=5.4", "version")])) == "linux"
 
 

@@ -87,7 +87,7 @@ def test_a_drain_forgets_a_moves_constraint_and_names_a_vms_own_as_the_blocker(c
 
     done = conductor(cell, "drain h1 --json")
     [preview] = printed(done)
-    assert preview["steps"] == [[{"instance_id": "a", "from": "h1", "to": "h0"}]]
+    assert preview["steps"] == [[{"instance_id": "a", "from": "h1", "to": "h0", "copies": {}}]]
     [blocked] = preview["blocked"]
     assert (blocked["instance_ids"], done.exit_code) == (["b"], 1)
     assert blocked["message"].startswith("No host gets past `host = h1`")

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from pydantic_core import to_json
 
 from scheduler_worker.contract import limits
 from tests.support.access import detail, queued, vm
@@ -27,6 +28,12 @@ def groups(count):
 
 
 # The limit, the field that its refusal names, and a record's fields at any size.
+def labels_of(size):
+    """Five labels that come to this many bytes of JSON."""
+    full = dict.fromkeys("abcd", "x" * 4000)
+    return full | {"e": "x" * (size - len(to_json(full | {"e": ""})))}
+
+
 OF_REQUESTS = [
     ("MAX_AMOUNT", "resources.gpu", lambda n: {"resources": {"gpu": n}}),
     ("MAX_SECONDS", "wait_s", lambda n: {"wait_s": n}),
@@ -42,6 +49,8 @@ OF_REQUESTS = [
     ("MAX_NESTING", "constraints.0", lambda n: {"constraints": [nested(n)]}),
     ("MAX_LIST", "constraints.0.value", lambda n: rule("not_in", names(n))),
     ("MAX_TEXT", "constraints.0.value", lambda n: rule("!=", "x" * n)),
+    ("MAX_WARNINGS", "warnings", lambda n: {"warnings": names(n)}),
+    ("MAX_LABEL_BYTES", "labels", lambda n: {"labels": labels_of(n)}),
 ]
 OF_HOSTS = [
     ("MAX_AMOUNT", "inventory.x", lambda n: {"inventory": {"x": n}}),
@@ -60,13 +69,17 @@ TESTED_BELOW = {
     "MAX_IMPORT_BYTES",
     "MAX_PATTERN_COST",
     "MAX_PATTERN_COST_PER_BODY",
+    "MAX_PLUGINS",
     "MAX_REQUESTS_PER_BODY",
     "MAX_REPORTED_INSTANCES",
 }
+TESTED_WITH_SITE_RULES = {"MAX_RULES", "MAX_RULE_BYTES", "MAX_RULE_TESTS"}
 
 
 def test_every_limit_is_tested():
-    tested = TESTED_BELOW | {limit for limit, _, _ in OF_REQUESTS + OF_HOSTS}
+    tested = (
+        TESTED_BELOW | TESTED_WITH_SITE_RULES | {limit for limit, _, _ in OF_REQUESTS + OF_HOSTS}
+    )
     assert tested == {name for name in vars(limits) if name.isupper()}
 
 
@@ -98,6 +111,11 @@ def test_a_host(roomy, limit, field, fields):
     assert put(most).status_code == 200
     assert field in (refusal := detail(put(most + 1), 422))
     assert str(most) in refusal
+
+
+def test_a_policys_plugins(roomy):
+    over = {"filters": names(limits.MAX_PLUGINS + 1)}
+    assert f"at most {limits.MAX_PLUGINS}" in detail(roomy.http.put("/v1/policy", json=over), 422)
 
 
 def test_long_rules_for_many_instances(roomy):

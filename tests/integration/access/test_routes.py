@@ -111,7 +111,7 @@ def test_plans_and_capacity_claim_nothing(http):
     assert {each["host"]: each["fits"] for each in plan["hosts"]} == {"h1": False, "h2": True}
     room = ok(http.post("/v1/capacity", json={"resources": {"vcpu": 1, "disk_gb": 1}}))
     assert (room["fits"], room["limited_by"]) == (4, "vcpu")
-    assert ok(http.get("/v1/events"))["items"] == []
+    assert [each["type"] for each in ok(http.get("/v1/events"))["items"]] == ["host.cordoned"]
 
 
 @pytest.mark.parametrize("limit", [1, 2, 4, 5])

@@ -130,7 +130,7 @@ def test_hosts_are_listed_and_cordoned_all_or_none(start_cell):
     said(cell, "cordon h2 h9", status=1)
     assert said(cell, "cordon h1 --reason fan") == ["h1 is cordoned (fan)"]
     assert said(cell, "hosts")[1:] == ["h1 cordoned (fan) 1 2/8", "h2 ready 0 0/8"]
-    assert said(cell, "hosts h1")[-2:] == ["zone a", "pools nfs"]
+    assert said(cell, "hosts h1")[-3:] == ["zone a", "pools nfs", "source files"]
     assert said(cell, "pools") == ["Pool disk_gb", "nfs 5/100"]
     assert printed(conductor(cell, "uncordon h1 --json"))[0]["state"] == "ready"
     assert printed(conductor(cell, "hosts --json")) == list(cell.client.items("hosts"))
@@ -165,4 +165,4 @@ def test_a_quota_takes_the_names_that_a_csv_does_unless_a_resource_has_one(start
 def test_a_users_text_is_neither_markup_nor_a_terminal_command(cell):
     cell.add_hosts(host("[red]h1", {"note": "\x1b[2Jgone"}))
     assert said(cell, "place '[bold]vm' --vcpu 1") == ["Placed [bold]vm on [red]h1"]
-    assert said(cell, "hosts '[red]h1'")[-1] == r'note "\u001b[2Jgone"'
+    assert said(cell, "hosts '[red]h1'")[-2] == r'note "\u001b[2Jgone"'

@@ -16,7 +16,7 @@ from tests.support.shorthand import conductor, host, lines, request
 @pytest.fixture(autouse=True)
 def _leave_this_process_alone(monkeypatch):
     """Run in this process, `dev` would take over its logs and its signals."""
-    monkeypatch.setattr("conductor.cli.running.configure_logs", lambda settings: None)
+    monkeypatch.setattr("scheduler_worker.runtime.logs.configure_logs", lambda settings: None)
     handlers = {each: signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)}
     yield
     for each, handler in handlers.items():

@@ -59,7 +59,7 @@ def test_a_refusal_names_the_rule_and_no_remedy_drops_it(cell):
     assert (event["reason"], rejected(event)) == ("never_fits", {"host = h1": 1, "rule windows": 1})
     assert "rule windows" in event["summary"]
     assert not {"h1", "none-bought"} & set(event["summary"].replace(",", " ").split())
-    assert "h1 (has licence none-bought)" in event["message"]
+    assert "h1 (rule windows: has licence none-bought)" in event["message"]
     assert [each["text"] for each in event["remedies"]] == ["fits without `host = h1`"]
 
 
