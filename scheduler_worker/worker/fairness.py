@@ -19,7 +19,7 @@ from scheduler_worker.ledger import Ledger, backlogs, requests
 from scheduler_worker.worker.decoding import WorkItem, validated
 
 _FOR_A_BATCH_S = 0.1
-_FOR_A_REQUEST_S = 0.001
+_FOR_A_REQUEST_S = 0.002
 """Several times what an ordinary request takes, so that no number of those uses it up."""
 _COMMITTING_AN_INSTANCE_S = 0.00005
 _LOOK_EVERY_S = 1.0

@@ -44,7 +44,7 @@ def _best(running: Mask, tiers: Sequence[Scores], count: int) -> list[int]:
     """The best rows by the first tier; the later tiers, and then the name, break its ties."""
     if len(tiers) > 1:
         # Mostly, enough of the hosts have the top score, and finding them is cheap.
-        top = running & (tiers[0] == tiers[0].max())
+        top = running & (tiers[0] == tiers[0][tiers[0].argmax()])
         if np.count_nonzero(top) >= count:
             return _best(top, tiers[1:], count)
     scores = _masked(tiers[0], running)
@@ -68,7 +68,10 @@ def _masked(scores: Scores, running: Mask) -> Scores:
     # Assigning through a mask is several times quicker while few are out, and far slower after.
     out = len(running) - np.count_nonzero(running)
     if out > len(running) // 32:
-        return np.subtract(scores, _OUT * ~running, dtype=np.float32)
+        masked = (~running).astype(np.float32)
+        masked *= -_OUT
+        masked += scores
+        return masked
     masked = scores.copy()
     if out:
         masked[~running] = -_OUT

@@ -68,18 +68,16 @@ class Demand:
     moving_together: Mapping[str, None] = field(default_factory=dict)
     """The instances that move in this request, itself included, in the request's order."""
 
-    @property
-    def site_rules(self) -> tuple[SiteRule, ...]:
-        return self._site_rules if self.rulebook.rules else ()
+    site_rules: tuple[SiteRule, ...] = field(init=False)
+    """Those of the rulebook that bind it."""
+    all_preferences: tuple[Condition | SiteRule, ...] = field(init=False)
+    """Its own, and the site's rules that have any."""
 
-    @property
-    def all_preferences(self) -> tuple[Condition | SiteRule, ...]:
-        """Its own, and the site's rules that have any."""
-        return (*self.preferences, *[rule for rule in self.site_rules if rule.prefers])
-
-    @cached_property
-    def _site_rules(self) -> tuple[SiteRule, ...]:
-        return self.rulebook.binding(self.project, self.labels, self.resources, self.action)
+    def __post_init__(self) -> None:
+        rules = self.rulebook.binding(self.project, self.labels, self.resources, self.action)
+        preferring = [rule for rule in rules if rule.prefers]
+        object.__setattr__(self, "site_rules", rules)
+        object.__setattr__(self, "all_preferences", (*self.preferences, *preferring))
 
     @cached_property
     def keep(self) -> dict[str, str]:
