@@ -4,6 +4,8 @@ Every command's module is loaded at every start. So a command imports what is he
 the ledger, the bus, the API, the clouds' formats) inside the function that needs it.
 """
 
+import gc
+import sys
 from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -89,4 +91,8 @@ _add("Maintain", maintenance.audit, asking.events, changes.log, transfer.export)
 
 
 def main() -> None:
+    # Typer would prepare every command's options, and the collector walk all that was imported.
+    named = [each for each in app.registered_commands if [each.name] == sys.argv[1:2]]
+    app.registered_commands = named or app.registered_commands
+    gc.freeze()
     app(prog_name="conductor")
