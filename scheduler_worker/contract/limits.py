@@ -28,6 +28,8 @@ MAX_TEXT = 4096
 MAX_ATTRIBUTES = 1024
 MAX_POOLS = 64
 MAX_REPORTED_INSTANCES = 10_000
+# Places in soft groups that follow their hosts into other domains, in one script.
+MAX_FOLLOWING_PLACES = 2000
 
 MAX_RULES = 256
 MAX_RULE_BYTES = 16 << 10

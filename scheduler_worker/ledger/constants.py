@@ -1,6 +1,7 @@
 """Constants of the ledger. Those in SHARED are also declared at the top of every script."""
 
 from scheduler_worker.contract.abridging import LONGEST_ECHO
+from scheduler_worker.contract.limits import MAX_FOLLOWING_PLACES
 from scheduler_worker.contract.requests import HARD_POLICIES
 from scheduler_worker.engine.state.allocation import BUILDS, HOST, ONE, PROJECT
 
@@ -33,6 +34,7 @@ SHARED: dict[str, int | str | tuple[str, ...]] = {
     "HARD_POLICIES": HARD_POLICIES,
     "HOST": HOST,
     "LONGEST_ECHO": LONGEST_ECHO,
+    "MAX_FOLLOWING_PLACES": MAX_FOLLOWING_PLACES,
     "MOST_CHANGES": MOST_CHANGES,
     "MOST_READERS": MOST_READERS,
     "MOST_TOMBSTONES": MOST_TOMBSTONES,

@@ -5,7 +5,7 @@ A figure is the CPU time that Redis spent on one call, so other load on the mach
 
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from tempfile import TemporaryDirectory
 
 import structlog
@@ -14,6 +14,7 @@ from conductor.files.import_data import ImportData
 from conductor.service.importing import run_import
 from scheduler_worker.contract import Heartbeat, limits
 from scheduler_worker.ledger import changes, history, instances, owners, requests
+from scheduler_worker.ledger.connection import ConflictError
 from scheduler_worker.ledger.instances import Release
 from scheduler_worker.ledger.maintenance import backup
 from scheduler_worker.ledger.mirror import Mirror
@@ -110,7 +111,11 @@ def crowd(rig, step):
     vm = {"host": "h1", "groups": groups("soft-anti-affinity", scope="rack"), **ONE_CPU}
     with step("1,000 VMs in 16 groups adopted on one host"):
         rig.adopt(dict.fromkeys(names("vm"), vm))
-    with step("that host changes rack"):
+    with step("that host may not change rack"), suppress(ConflictError):
+        rig.define(host("h1", {"rack": "b"}))
+    too_many = names("vm")[limits.MAX_FOLLOWING_PLACES // limits.MAX_GROUPS :]
+    instances.release(rig.ledger, [Release(name) for name in too_many])
+    with step("it does, with as many VMs as may follow it"):
         rig.define(host("h1", {"rack": "b"}))
 
 

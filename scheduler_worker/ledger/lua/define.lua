@@ -24,11 +24,19 @@ local function has_other_domains(allocation, host, domains)
   end
 end
 
--- Residents follow their host into its new domains, unless that could break a hard rule.
+local places_rewritten = 0
+
+-- Residents follow their host into its new domains, unless that could break a hard rule or would
+-- take too long.
 local function rescope(host, domains)
   for _, id in ipairs(redis.call('HKEYS', PREFIX .. 'residents:' .. host)) do
     local old = get('allocations', id)
     if old and has_other_domains(old, host, domains) then
+      places_rewritten = places_rewritten + #old.groups
+      if places_rewritten > MAX_FOLLOWING_PLACES then
+        return string.format('VMs with more than %d places in groups would change domain at once; '
+          .. 'change fewer hosts, or move some VMs off first', MAX_FOLLOWING_PLACES)
+      end
       local new = copy(old)
       for _, group in ipairs(new.groups) do
         for _, site in ipairs({new.site, new.target}) do

@@ -66,6 +66,7 @@ OF_HOSTS = [
 TESTED_BELOW = {
     "MAX_BODY_BYTES",
     "MAX_BYTES_TIMES_INSTANCES",
+    "MAX_FOLLOWING_PLACES",
     "MAX_IMPORT_BYTES",
     "MAX_PATTERN_COST",
     "MAX_PATTERN_COST_PER_BODY",
@@ -152,6 +153,24 @@ def test_reported_instances(roomy):
     roomy.client.heartbeat("big", instances=names(most))
     response = roomy.http.post("/v1/hosts/big/heartbeat", json={"instances": names(most + 1)})
     assert detail(response, 422).startswith(f"instances: List should have at most {most}")
+
+
+def test_places_that_follow_a_host(cell):
+    def member(name, count):
+        by_rack = [each | {"scope": "rack"} for each in groups(count)]
+        return {"instance_id": name, "host": "h", "resources": {"vcpu": 1}, "groups": by_rack}
+
+    def move_to(rack):
+        return cell.http.patch("/v1/hosts/h", json={"attributes": {"rack": rack}})
+
+    most = limits.MAX_FOLLOWING_PLACES
+    host = {"name": "h", "inventory": {"vcpu": most}, "attributes": {"rack": "a"}}
+    members = [member(name, 10) for name in names(most // 10)] + [member("one more", 1)]
+    cell.client.call("POST", "imports", body={"hosts": [host], "instances": members})
+    assert f"more than {most} places" in detail(move_to("b"), 409)
+    assert cell.client.host("h").attributes == {"rack": "a"}
+    cell.client.release("one more")
+    assert move_to("b").status_code == 200
 
 
 def test_requests_in_one_body(cell):
