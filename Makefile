@@ -5,7 +5,7 @@ LOWEST := build/lowest
 export PATH := $(PATH):/usr/sbin:/usr/local/sbin:/opt/homebrew/sbin
 export PYTHON
 
-.PHONY: demo test test-clouds test-faults test-lowest lint bench bench-nova demo-servers test-servers
+.PHONY: demo test test-clouds test-faults test-lowest test-thorough lint bench bench-nova demo-servers test-servers
 
 demo: .venv/installed
 	@$(BIN)/conductor demo
@@ -13,6 +13,10 @@ demo: .venv/installed
 test: lint | test-servers
 	@$(BIN)/python -m compileall -q conductor scheduler_worker  # the tests start them hundreds of times
 	$(BIN)/pytest -q -n 3 --dist loadgroup --no-loadscope-reorder
+
+# The same tests, with four times the cases in each property test.
+test-thorough:
+	THOROUGH=1 $(MAKE) test
 
 test-clouds: $(CLOUDS)/installed | test-servers
 	$(CLOUDS)/bin/pytest -q tests/clouds $(ARGS)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scheduler_worker.contract import Constraint, Request, limits
 from scheduler_worker.ledger import requests
 from tests.support.cells import ThreadCell
+from tests.support.examples import examples
 from tests.support.shorthand import host, outcome, rule
 
 
@@ -58,7 +59,7 @@ def shared_cell(redis_server):
         yield cell
 
 
-@settings(max_examples=25)
+@settings(max_examples=examples(25))
 @given(bodies())
 @example(({"resources": {"vcpu": 1}, "constraints": [rule("zone", "x" * 4090)]}, 1000))
 def test_an_accepted_request_gets_an_outcome(shared_cell, drawn):

@@ -11,6 +11,7 @@ from scheduler_worker.engine.placement.planner import Planner
 from tests.property import generators, reference
 from tests.property.engine import fresh, plan
 from tests.property.generators import seeds
+from tests.support.examples import examples
 
 MOST_PLACED = 40
 
@@ -37,7 +38,7 @@ def changed(state, request, change):
     return state, request | edit
 
 
-@settings(max_examples=800)
+@settings(max_examples=examples(800))
 @given(seeds)
 def test_every_remedy_works(rng):
     state, request = generators.case(rng, [1, 1, 2, 3])
@@ -58,7 +59,7 @@ def placed_one_by_one(state, request):
     return MOST_PLACED
 
 
-@settings(max_examples=600)
+@settings(max_examples=examples(600))
 @given(seeds)
 def test_capacity_is_how_many_real_requests_are_placed(rng):
     state, request = generators.case(rng)

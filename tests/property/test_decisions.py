@@ -9,6 +9,7 @@ from scheduler_worker.contract import Constraint
 from tests.property import generators, reference
 from tests.property.engine import fresh, plan
 from tests.property.generators import seeds
+from tests.support.examples import examples
 
 
 def rule_name(objection):
@@ -24,7 +25,7 @@ def decided(rng, counts):
     return state, request, outcome, hosts
 
 
-@settings(max_examples=800)
+@settings(max_examples=examples(800))
 @given(seeds)
 def test_one_instance_gets_the_same_verdicts_and_reason(rng):
     state, request, outcome, hosts = decided(rng, [1])
@@ -40,7 +41,7 @@ def test_one_instance_gets_the_same_verdicts_and_reason(rng):
         assert not any(name in outcome["summary"] for name in state.hosts)
 
 
-@settings(max_examples=800)
+@settings(max_examples=examples(800))
 @given(seeds)
 def test_several_instances_are_placed_exactly_when_brute_force_can(rng):
     state, request, outcome, _ = decided(rng, [2, 2, 3, 3, 4])
@@ -52,7 +53,7 @@ def test_several_instances_are_placed_exactly_when_brute_force_can(rng):
         assert_keeps_every_rule(state, request, outcome)
 
 
-@settings(max_examples=300)
+@settings(max_examples=examples(300))
 @given(seeds)
 def test_the_search_backs_out_of_choices_that_spoil_later_ones(rng):
     """Roomy hosts under crossing rules, where the best host for each in turn often fails."""

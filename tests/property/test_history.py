@@ -10,6 +10,7 @@ from scheduler_worker.worker.rendering import render_outcome
 from tests.property import generators, reference
 from tests.property.engine import Follower, fresh, plan
 from tests.property.generators import seeds
+from tests.support.examples import examples
 
 HOSTS = 48
 """Enough that the cached scores are patched for a few changed hosts, not worked out again."""
@@ -37,7 +38,7 @@ def after_some_change(rng, state, catalogue, step):
             return replace(state, quotas={rng.choice(generators.PROJECTS): generators.quota(rng)})
 
 
-@settings(max_examples=15)
+@settings(max_examples=examples(15))
 @given(seeds)
 def test_a_long_used_fleet_answers_as_a_fresh_one(rng):
     catalogue = rng.sample(generators.GROUPS, 4)
@@ -51,7 +52,7 @@ def test_a_long_used_fleet_answers_as_a_fresh_one(rng):
             assert plan(used, request) == plan(fresh(state), request)
 
 
-@settings(max_examples=100)
+@settings(max_examples=examples(100))
 @given(seeds)
 def test_a_batch_is_decided_as_its_requests_would_be_singly(rng):
     catalogue = rng.sample(generators.GROUPS, 3)

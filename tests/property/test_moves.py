@@ -8,6 +8,7 @@ from tests.property import generators, reference_moves
 from tests.property.engine import fresh, plan
 from tests.property.generators import seeds
 from tests.property.test_decisions import rule_name
+from tests.support.examples import examples
 
 
 def case(rng):
@@ -32,7 +33,7 @@ def case(rng):
     return state, request
 
 
-@settings(max_examples=500)
+@settings(max_examples=examples(500))
 @given(seeds)
 def test_a_move_or_resize_gets_the_same_verdicts_and_reason(rng):
     state, request = case(rng)

@@ -13,6 +13,7 @@ from tests.property import generators, reference
 from tests.property.engine import fresh, plan
 from tests.property.generators import seeds
 from tests.property.operators import meets
+from tests.support.examples import examples
 
 
 def soft_standing(state, request, group, host):
@@ -51,7 +52,7 @@ def standing(state, request, name, scores):
     )
 
 
-@settings(max_examples=800)
+@settings(max_examples=examples(800))
 @given(seeds)
 def test_the_best_host_is_chosen(rng):
     state, request = generators.case(rng)

@@ -11,6 +11,7 @@ from scheduler_worker.bus.connect import JSON, MSGPACK
 from scheduler_worker.contract import Request
 from scheduler_worker.worker.decoding import decode
 from tests.support.access import queued, vm
+from tests.support.examples import examples
 
 GOOD = {
     "request_id": "r",
@@ -81,7 +82,7 @@ def check(job):
     assert msgpack.unpackb(msgpack.packb(said)) == json.loads(json.dumps(said)) == said
 
 
-@settings(max_examples=400)
+@settings(max_examples=examples(400))
 @given(items, st.sampled_from([None, 1]))
 def test_a_spoilt_request_fails_alone(item, sent):
     kind, request = item
@@ -92,7 +93,7 @@ def test_a_spoilt_request_fails_alone(item, sent):
         assert middle.request_id == "r"
 
 
-@settings(max_examples=600)
+@settings(max_examples=examples(600))
 @given(st.sampled_from([*ENCODERS]), st.integers(0, 999), st.integers(0, 9), st.binary(max_size=6))
 def test_a_garbled_message_has_an_outcome(kind, at, cut, noise):
     jobs = decode(Delivery(garbled(ENCODERS[kind](GOOD), at, cut, noise), kind))
@@ -101,7 +102,7 @@ def test_a_garbled_message_has_an_outcome(kind, at, cut, noise):
         check(job)
 
 
-@settings(max_examples=300)
+@settings(max_examples=examples(300))
 @given(st.binary(), st.sampled_from([*ENCODERS, None]) | st.text())
 def test_any_bytes_under_any_label_are_refused(body, kind):
     jobs = decode(Delivery(body, kind))

@@ -11,8 +11,9 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
 from tests.support.access import vm
+from tests.support.examples import examples
 
-EXAMPLES = 10
+EXAMPLES = examples(12)
 """Of each route, in each mode. A batch is slow to make up, and is only a list of requests."""
 CHECKS = [
     not_a_server_error,
@@ -47,9 +48,9 @@ def test_every_answer_is_one_that_the_document_describes(stocked, mode):
 
 
 def exercise(operation, mode, url, session):
-    examples = 2 if operation.path.endswith("batches") else EXAMPLES
+    count = examples(2) if operation.path.endswith("batches") else EXAMPLES
 
-    @settings(max_examples=examples, phases=[Phase.generate])
+    @settings(max_examples=count, phases=[Phase.generate])
     @given(operation.as_strategy(mode))
     def call(case):
         if would_wait(case):
