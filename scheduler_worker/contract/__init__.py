@@ -13,6 +13,7 @@ from scheduler_worker.contract.events import (
     Selection,
     parse_event,
 )
+from scheduler_worker.contract.hardware import DeviceRule, Numa
 from scheduler_worker.contract.hosts import (
     Heartbeat,
     Host,
@@ -27,11 +28,14 @@ from scheduler_worker.contract.instances import Adoption, EditedInstance, Instan
 from scheduler_worker.contract.operations import Operation, OperationSpec
 from scheduler_worker.contract.requests import Group, Request, Spec
 from scheduler_worker.contract.site import Policy, PolicyStatus, Rule, RuleReport
+from scheduler_worker.contract.topology import Device, Node
 
 __all__ = [
     "Adoption",
     "Change",
     "Constraint",
+    "Device",
+    "DeviceRule",
     "EditedInstance",
     "Event",
     "Expired",
@@ -43,6 +47,8 @@ __all__ = [
     "HostStatus",
     "Instance",
     "Inventory",
+    "Node",
+    "Numa",
     "Operation",
     "OperationSpec",
     "Policy",

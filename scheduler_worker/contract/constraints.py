@@ -158,7 +158,7 @@ def _count_tests(rules: Iterable[Any]) -> int:
     return count
 
 
-def _affordable(rules: Any) -> Any:
+def affordable(rules: Any) -> Any:
     """Runs before the rules are checked one by one, which compiles their patterns."""
     if isinstance(rules, list | tuple):
         if _count_tests(rules) > limits.MAX_TESTS:
@@ -168,5 +168,5 @@ def _affordable(rules: Any) -> Any:
 
 
 _BOUNDED = Field(max_length=limits.MAX_TESTS)
-Constraints = Annotated[list[Constraint], _BOUNDED, BeforeValidator(_affordable)]
-Preferences = Annotated[list[Preference], _BOUNDED, BeforeValidator(_affordable)]
+Constraints = Annotated[list[Constraint], _BOUNDED, BeforeValidator(affordable)]
+Preferences = Annotated[list[Preference], _BOUNDED, BeforeValidator(affordable)]

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from scheduler_worker.contract.fields import Json, Reply
+from scheduler_worker.contract.hardware import AssignedDevice, AssignedNode
 
 VERSION = 1
 SELECTED = "placement.selected"
@@ -59,6 +60,9 @@ class Selection(Reply):
     """For a VM that exists."""
     copies: dict[str, int | float] = Field(default_factory=dict)
     """For a move or a resize, the resources whose data does not stay where it is."""
+    numa: list[AssignedNode] = Field(default_factory=list)
+    """One for each of the VM's nodes, in the guest's order."""
+    devices: list[AssignedDevice] = Field(default_factory=list)
 
 
 class Placement(Event):

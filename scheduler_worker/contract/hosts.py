@@ -1,8 +1,9 @@
 """The owners of capacity: hosts, shared pools and project quotas."""
 
+from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
+from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from scheduler_worker.contract import limits
 from scheduler_worker.contract.fields import (
@@ -11,58 +12,18 @@ from scheduler_worker.contract.fields import (
     AttributeValue,
     Json,
     Name,
-    NotInstances,
     PositiveSeconds,
     Record,
     Reply,
     Resources,
     Text,
-    to_milli,
     without,
 )
+from scheduler_worker.contract.inventory import Inventories
+from scheduler_worker.contract.inventory import Inventory as Inventory
+from scheduler_worker.contract.topology import Devices, DeviceStatus, Nodes, NodeStatus
 
 HostState = Literal["ready", "cordoned", "stale"]
-
-
-class Inventory(Record):
-    """How much of one resource an owner has."""
-
-    total: Amount
-    reserved: Amount = 0
-    ratio: Amount = 1
-    max_unit: Amount | None = None
-    """The most that one instance may take: `total` unless stated or unenforced."""
-    enforced: StrictBool = True
-    min_free: Amount | None = None
-    """Refuse while the last heartbeat reported less than this as really free."""
-
-    @model_validator(mode="after")
-    def _is_possible(self) -> Self:
-        if self.reserved > self.total:
-            raise ValueError(f"reserved ({self.reserved}) is more than total ({self.total})")
-        if self.ratio > limits.MAX_RATIO:
-            raise ValueError(f"ratio is at most {limits.MAX_RATIO}")
-        return self
-
-    @property
-    def capacity_milli(self) -> int:
-        return (to_milli(self.total) - to_milli(self.reserved)) * to_milli(self.ratio) // 1000
-
-
-def _bare_total(value: Any) -> Any:
-    return value if isinstance(value, dict | Inventory) else {"total": value}
-
-
-Inventories = Annotated[
-    dict[
-        Name,
-        Annotated[
-            Inventory, BeforeValidator(_bare_total, json_schema_input_type=Inventory | Amount)
-        ],
-    ],
-    Field(max_length=limits.MAX_RESOURCES),
-    NotInstances,
-]
 
 
 class Pool(Record):
@@ -82,6 +43,10 @@ class Pool(Record):
     def _read_back(cls, data: Any) -> Any:
         return without(("capacity", "used", "free"), data)
 
+    @property
+    def stock(self) -> dict[str, Inventory]:
+        return self.inventory
+
 
 class Host(Record):
     name: Name
@@ -92,6 +57,8 @@ class Host(Record):
     pools: list[Name] = Field(default_factory=list, max_length=limits.MAX_POOLS)
     projects: list[Name] = Field(default_factory=list, max_length=limits.MAX_LIST)
     """If not empty, the only projects that may use the host."""
+    numa: Nodes = Field(default_factory=list)
+    devices: Devices = Field(default_factory=list)
     heartbeat_s: PositiveSeconds | None = None
     source: Name | None = None
     """The system that it is imported from. An import that syncs touches only what is its own."""
@@ -108,6 +75,33 @@ class Host(Record):
         if self.attributes.get("host", self.name) != self.name:
             raise ValueError("attributes.host is always the host's name and cannot be set")
         return self
+
+    @model_validator(mode="after")
+    def _agrees_with_its_hardware(self) -> Self:
+        if not self.devices:
+            return self
+        nodes = {None, *(node.id for node in self.numa)}
+        for device in self.devices if self.numa else ():
+            if device.numa not in nodes:
+                raise ValueError(f"devices: {device.id} is on node {device.numa}, which is unknown")
+        for kind, count in Counter(device.kind for device in self.devices).items():
+            if kind in self.inventory and self.inventory[kind].total != count:
+                raise ValueError(
+                    f"inventory.{kind}: the total is the number of such devices, {count}; "
+                    "state that or leave it out"
+                )
+        return self
+
+    @property
+    def stock(self) -> dict[str, Inventory]:
+        """Its inventory, with the totals of devices and of `pcpu` that it leaves out."""
+        if not (self.numa or self.devices):
+            return self.inventory
+        totals: Counter[str] = Counter(device.kind for device in self.devices)
+        if pinnable := sum(int(n.stock["pcpu"].total) for n in self.numa if "pcpu" in n.stock):
+            totals["pcpu"] = pinnable
+        left_out = {r: Inventory(total=n) for r, n in totals.items() if r not in self.inventory}
+        return self.inventory | left_out
 
 
 def _patches_a_host(patch: Json) -> Json:
@@ -173,6 +167,8 @@ class HostStatus(PoolStatus):
     """How many VMs it holds, those moving in or out included."""
     builds: int
     """How many of them are held and not yet confirmed."""
+    numa: list[NodeStatus] = Field(default_factory=list)
+    devices: list[DeviceStatus] = Field(default_factory=list)
     source_id: str | None = None
     overrides: Json = Field(default_factory=dict)
     """What an operator has set over the host's own definition, as a merge patch."""

@@ -6,6 +6,14 @@ from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from scheduler_worker.contract import limits
 from scheduler_worker.contract.fields import Json, Name, Record, Reply, without
+from scheduler_worker.contract.hardware import (
+    AssignedDevice,
+    AssignedNode,
+    HardwareRules,
+    HeldDevices,
+    HeldNodes,
+    check_held,
+)
 from scheduler_worker.contract.requests import Spec
 
 InstanceState = Literal["held", "active", "moving"]
@@ -20,6 +28,11 @@ class Adoption(Spec):
     host: Name
     pools: dict[Name, Name] = Field(default_factory=dict, max_length=limits.MAX_RESOURCES)
     """The pool that a resource comes from, where it is not the first that has room."""
+    numa: HeldNodes = Field(default_factory=list)  # type: ignore[assignment]
+    devices: HeldDevices = Field(default_factory=list)  # type: ignore[assignment]
+    """With `numa`, what it holds, as a selection would say it."""
+    hardware: HardwareRules | None = None
+    """What a request's `numa` and `devices` would say, for its moves. By default, as it lies."""
     source: Name | None = None
     """The system that it is imported from, where `instance_id` identifies it."""
     unexplained: StrictBool = False
@@ -34,6 +47,7 @@ class Adoption(Spec):
     def _has_resources(self) -> Self:
         if "resources" not in self.model_fields_set:
             raise ValueError("resources is required")
+        check_held(self.numa, self.devices, self.resources)
         return self
 
 
@@ -56,6 +70,8 @@ class Destination(Reply):
     host: str
     resources: dict[str, int | float]
     pools: dict[str, str]
+    numa: list[AssignedNode] = Field(default_factory=list)
+    devices: list[AssignedDevice] = Field(default_factory=list)
 
 
 class Instance(Destination):
@@ -70,6 +86,8 @@ class Instance(Destination):
     strategy: str | None
     labels: Json = Field(default_factory=dict)
     keep: list[str] = Field(default_factory=list)
+    hardware: Json | None = None
+    """The `numa` and `devices` that it was asked for with."""
     expires: str | None
     moving_to: Destination | None
     tried: list[str]

@@ -27,6 +27,10 @@ MAX_TEXT = 4096
 
 MAX_ATTRIBUTES = 1024
 MAX_POOLS = 64
+MAX_NODES = 64
+MAX_THREADS = 4096
+MAX_PAGE_SIZES = 8
+MAX_DEVICES = 1024
 MAX_REPORTED_INSTANCES = 10_000
 # Places in soft groups that follow their hosts into other domains, in one script.
 MAX_FOLLOWING_PLACES = 2000

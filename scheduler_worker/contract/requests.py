@@ -18,6 +18,7 @@ from scheduler_worker.contract.fields import (
     Resources,
     Seconds,
 )
+from scheduler_worker.contract.hardware import DeviceRules, Numa, check_amounts
 
 GroupPolicy = Literal[
     "anti-affinity", "affinity", "partition", "soft-affinity", "soft-anti-affinity"
@@ -98,6 +99,10 @@ class Spec(Record):
     labels: Labels = Field(default_factory=dict)
     """What the VM is, such as its operating system, for site rules to test."""
     keep: Keep = Field(default_factory=list)
+    numa: Numa | None = None
+    """How its `vcpu`, `pcpu` and `memory_mb` must lie on a host's NUMA nodes."""
+    devices: DeviceRules = Field(default_factory=dict)
+    """By resource, which of a host's devices will do."""
 
 
 class Request(Spec):
@@ -116,7 +121,7 @@ class Request(Spec):
     exclude: dict[Name, list[Name]] = Field(default_factory=dict, max_length=limits.MAX_TESTS)
     """Hosts that this request may not have, listed under the reason that explains it."""
     replace_rules: StrictBool = False
-    """With `resize`: its constraints, preferences and labels replace those that are stored."""
+    """With `resize`: its rules, labels, `numa` and `devices` replace those that are stored."""
     warnings: list[Line] = Field(default_factory=list, max_length=limits.MAX_WARNINGS)
     """The caller's own, such as a need that it chose to leave out. The decision repeats them."""
 
@@ -135,6 +140,11 @@ class Request(Spec):
             raise ValueError("claim goes only with the action retry")
         if action != "resize" and self.replace_rules:
             raise ValueError("replace_rules goes only with the action resize")
+        if self.numa or self.devices:
+            if action in ("move", "retry"):
+                raise ValueError(f"numa and devices cannot change in a {action}; use a resize")
+            if action == "place":
+                check_amounts(self.numa, self.devices, self.resources)
         if len(self.instance_ids) > 1:
             self._check_size()
         return self

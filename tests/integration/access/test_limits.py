@@ -27,6 +27,11 @@ def groups(count):
     return [{"name": name, "policy": "soft-affinity"} for name in names(count)]
 
 
+def paged(sizes):
+    pages = {str(2048 << i): 1 for i in range(sizes)}
+    return {"id": 0, "inventory": {"memory_mb": 10**6}, "pages": pages}
+
+
 # The limit, the field that its refusal names, and a record's fields at any size.
 def labels_of(size):
     """Five labels that come to this many bytes of JSON."""
@@ -62,6 +67,10 @@ OF_HOSTS = [
     ("MAX_LIST", "projects", lambda n: {"projects": names(n)}),
     ("MAX_POOLS", "pools", lambda n: {"pools": names(n)}),
     ("MAX_SECONDS", "heartbeat_s", lambda n: {"heartbeat_s": n}),
+    ("MAX_NODES", "numa", lambda n: {"numa": [{"id": i} for i in range(n)]}),
+    ("MAX_THREADS", "numa", lambda n: {"numa": [{"id": 0, "cores": [[i] for i in range(n)]}]}),
+    ("MAX_PAGE_SIZES", "numa", lambda n: {"numa": [paged(n)]}),
+    ("MAX_DEVICES", "devices", lambda n: {"devices": [{"id": i, "kind": "vf"} for i in names(n)]}),
 ]
 TESTED_BELOW = {
     "MAX_BODY_BYTES",
