@@ -12,6 +12,7 @@ from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.connection import Ledger
 from scheduler_worker.ledger.groups import Groups, group_state, scan_places
 from scheduler_worker.ledger.policy import governed, policy_of
+from scheduler_worker.ledger.residents import Residents
 
 _AT_ONCE = 5000
 """The most instances, and the most groups, that one script is asked for."""
@@ -73,6 +74,9 @@ class Mirror:
             self._policy = governed(self._own_policy, dict(page["site"]))
         self.fleet.tick(page["now"])
         self._world = World(self.fleet, self._policy, self._groups.use(wanted), held)
+        self._world.read_residents = Residents(
+            self._ledger, self.cursor, instances, self._groups.loaded
+        )
         return self._world
 
     def keep(self, bookmark: int) -> None:

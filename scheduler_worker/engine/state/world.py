@@ -1,6 +1,6 @@
 """All that a decision depends on, and a way to try changes and take them back."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -28,11 +28,23 @@ class World:
     instances: dict[str, Allocation] = field(default_factory=dict)
     own_share: Mask | None = None
     """The hosts of which this worker has first pick, while it is losing races."""
+    read_residents: Callable[["World", Sequence[str]], Iterable[str]] | None = None
+    """For a world that lacks some instances: it adds those of these hosts, and names them."""
     _undo: list[Callable[[], object]] = field(default_factory=list)
 
     def group(self, project: str, name: str) -> GroupState:
         key = group_key(project, name)
         return self.groups.get(key) or self.groups.setdefault(key, GroupState())
+
+    def residents(self, hosts: Sequence[str]) -> list[str]:
+        """The instances on these hosts, which the world then holds with their groups.
+
+        A mirror's world reads them from the ledger, and may leave some out. That takes time in
+        proportion to their number, and raises the ledger's error in an outage.
+        """
+        names = self.read_residents(self, hosts) if self.read_residents else self.instances
+        wanted, held = set(hosts), self.instances
+        return [name for name in names if name in held and held[name]["site"]["host"] in wanted]
 
     def set(self, instance_id: str, allocation: Allocation | None) -> None:
         """Replace what an instance holds, with every charge and group that follows from it."""

@@ -82,3 +82,18 @@ def test_a_group_is_read_again_when_its_log_has_moved_on(rig, large_group):
     join(rig, "h3", "logged")
     rig.ledger.client.xtrim(rig.ledger.key("group_log"), 1, approximate=False)
     assert members(reader) == (1003, {"h1": large_group, "h2": {"missed"}, "h3": {"logged"}})
+
+
+def test_a_hosts_vms_are_added_to_a_world_only_as_they_were_at_its_look(rig):
+    rig.define(*hosts(2))
+    join(rig, "h1", "stays", "named", "moves")
+    rig.adopt({"plain": {"host": "h1", "resources": {"vcpu": 1}}})
+    join(rig, "h2", "elsewhere")
+    world = Mirror(rig.ledger).look(["plain"])
+    world.set("plain", None)
+    rig.ask(request("moves", action="move"), request("late", on="h1"))
+
+    assert world.residents(["h1"]) == ["named", "stays"]
+    assert world.groups[KEY].members["elsewhere"] == ("h2",)
+    world.set("named", None)
+    assert (world.residents(["h1"]), world.fleet.hosts.used("h1", "vcpu")) == (["stays"], 2000)
