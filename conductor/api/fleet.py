@@ -1,5 +1,7 @@
 """Hosts, pools and quotas."""
 
+import re
+from bisect import bisect
 from functools import partial
 from typing import Annotated
 
@@ -10,17 +12,20 @@ from conductor.api import views
 from conductor.api.gate import OPERATORS, READERS, SERVICES, By, allow
 from conductor.api.problems import answer
 from conductor.api.reading import StrictRoute
-from conductor.api.shapes import HostBody, Limit, Page, PathName, PoolBody, returns
+from conductor.api.shapes import HostBody, Limit, Page, PathName, PoolBody, Sort, returns
 from conductor.service import hosts
 from conductor.service.cell import View
 from conductor.service.coalescer import Coalescer
 from conductor.service.conductor import Conductor
 from conductor.service.lane import Lane
+from conductor.service.lookups.hosts import find_hosts
+from conductor.service.lookups.usage import BY_NAME
 from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.fields import Json, Name, Text
 from scheduler_worker.contract.hosts import (
     Cordon,
     Heartbeat,
+    HostState,
     HostStatus,
     PoolStatus,
     Quota,
@@ -48,12 +53,17 @@ def routes(conductor: Conductor) -> APIRouter:
         items, last = owners.page(ledger, kind, after, limit)
         return answer({"items": list(map(views.owner, items)), "next": last})
 
-    def selection(where: str, after: str, limit: int) -> Response:
+    def selection(
+        where: str, state: HostState | None, sort: str, after: str, limit: int
+    ) -> Response:
         constraints = hosts.parse_where(where)
         with view.world() as world:
-            names = [name for name in hosts.select(world.fleet, constraints) if name > after]
-        items = owners.read_all(ledger, [HOST + name for name in names[:limit]])
-        last = names[limit - 1] if len(names) > limit else None
+            names = find_hosts(world.fleet, constraints, state, sort)
+        # In any order but the names' a host can change its place, so the cursor is a count.
+        start = bisect(names, after) if sort == BY_NAME else _offset(after)
+        end = start + limit
+        items = owners.read_all(ledger, [HOST + name for name in names[start:end]])
+        last = None if end >= len(names) else names[end - 1] if sort == BY_NAME else str(end)
         return answer({"items": list(map(views.owner, items)), "next": last})
 
     def define(owner: str, record: Definition, by: str) -> Response:
@@ -75,11 +85,17 @@ def routes(conductor: Conductor) -> APIRouter:
 
     @router.get("/hosts", dependencies=READERS, responses=returns(Page[HostStatus]))
     async def list_hosts(
-        by: By, after: After = None, limit: Limit = 1000, where: Where = None
+        by: By,
+        after: After = None,
+        limit: Limit = 1000,
+        where: Where = None,
+        state: HostState | None = None,
+        sort: Sort = BY_NAME,
     ) -> Response:
-        if where is None:
+        if where is None and state is None and sort == BY_NAME:
             return await run_in_threadpool(listing, HOST, after, limit)
-        return await selections.run(by, partial(selection, where, after or "", limit))
+        where = "[]" if where is None else where
+        return await selections.run(by, partial(selection, where, state, sort, after or "", limit))
 
     @router.get("/hosts/{name}", dependencies=_READERS_AND_OWN_AGENT, responses=returns(HostStatus))
     def get_host(name: PathName) -> Response:
@@ -165,6 +181,12 @@ def routes(conductor: Conductor) -> APIRouter:
         return remove(PROJECT + project, by)
 
     return router
+
+
+def _offset(after: str) -> int:
+    if not re.fullmatch("[0-9]{0,18}", after):
+        raise InvalidRequestError("after: takes the `next` of a page with the same sort")
+    return int(after or 0)
 
 
 def _check_name(in_path: str, in_body: object, field: str = "name") -> None:

@@ -11,6 +11,7 @@ from conductor.api.reading import StrictRoute
 from conductor.api.shapes import Limit, Offset, Page, PathName, returns
 from conductor.service import adopting, editing
 from conductor.service.conductor import Conductor
+from conductor.service.lookups.instances import find_instances
 from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.fields import Name
 from scheduler_worker.contract.instances import (
@@ -19,6 +20,7 @@ from scheduler_worker.contract.instances import (
     EditedInstance,
     Instance,
     InstancePatch,
+    InstanceState,
 )
 from scheduler_worker.ledger import ConflictError, instances
 from scheduler_worker.ledger.instances import Release
@@ -45,13 +47,17 @@ def routes(conductor: Conductor) -> APIRouter:
 
     @router.get("", dependencies=READERS, responses=returns(Page[Instance]))
     def list_instances(
-        host: QueryName = None, after: Offset = None, limit: Limit = 1000
+        host: QueryName = None,
+        project: QueryName = None,
+        group: QueryName = None,
+        state: InstanceState | None = None,
+        after: Offset = None,
+        limit: Limit = 1000,
     ) -> Response:
         """In no order; one that changes while the pages are read may be listed twice."""
-        if host:
-            found, cursor = instances.on_host(ledger, host), 0
-        else:
-            found, cursor = instances.page(ledger, int(after or 0), limit)
+        found, cursor = find_instances(
+            ledger, int(after or 0), limit, host=host, project=project, group=group, state=state
+        )
         items = [views.instance(*each) for each in found.items()]
         return answer({"items": items, "next": str(cursor) if cursor else None})
 

@@ -23,7 +23,7 @@ from conductor.service.cell import View
 from conductor.service.conductor import Conductor
 from conductor.service.lane import Lane
 from conductor.service.resilience import resilience as check_resilience
-from scheduler_worker.contract.events import Event, Failed
+from scheduler_worker.contract.events import Event
 from scheduler_worker.contract.fields import AttributeName, Json
 from scheduler_worker.contract.requests import Request
 from scheduler_worker.ledger import history
@@ -51,11 +51,6 @@ def routes(conductor: Conductor) -> APIRouter:
         """Every retained event, once and in order. 410 if some after the cursor are gone."""
         items, cursor = history.events_after(ledger, after, limit)
         return answer({"items": items, "next": cursor})
-
-    @router.get("/failures", responses=returns(Page[Failed]))
-    def failures(limit: Limit = 20) -> Response:
-        """The failures among the latest events, newest first."""
-        return answer({"items": history.recent_failures(ledger, limit), "next": None})
 
     @router.post("/plans", responses=returns(Plan))
     async def plan(request: Request) -> Response:

@@ -17,6 +17,10 @@ PathName = Annotated[Name, Path()]
 Timeout = Annotated[float, Query(ge=0, le=3600, description="Seconds to wait for an outcome")]
 Limit = Annotated[int, Query(ge=1, le=10_000, description="The most items on a page")]
 Offset = Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$")]
+EntryCursor = Annotated[str | None, Query(pattern=r"^[1-9][0-9]{0,14}-[0-9]{1,15}$")]
+Sort = Annotated[
+    Name, Query(description="`name`; or largest first, `fullest`, `instances` or a resource")
+]
 Outcome = Selected | Failed
 
 

@@ -17,6 +17,7 @@ from scheduler_worker.engine.state.allocation import (
     pools_of,
     resources_of,
 )
+from scheduler_worker.engine.state.claims import state_of
 from scheduler_worker.ledger.history import Entry
 from scheduler_worker.ledger.owners import Owner
 from scheduler_worker.worker.rendering import render_amounts
@@ -64,7 +65,7 @@ def instance(instance_id: str, allocation: Allocation) -> Json:
     return {
         "instance_id": instance_id,
         **_site(allocation["site"]),
-        "state": "moving" if target else "held" if expires else "active",
+        "state": state_of(allocation),
         "claim": (target or allocation["site"]).get("claim"),
         "project": allocation["project"],
         "constraints": rules.get("constraints", []),
@@ -73,6 +74,7 @@ def instance(instance_id: str, allocation: Allocation) -> Json:
         "strategy": rules.get("strategy"),
         "keep": rules.get("keep", []),
         "labels": rules.get("labels", {}),
+        "since": timestamp(allocation["since"]) if target or expires else None,
         "expires": timestamp(expires) if expires and not target else None,
         "moving_to": target and _site(target),
         "tried": allocation.get("tried", []),

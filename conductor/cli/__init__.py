@@ -20,6 +20,7 @@ from conductor.cli import (
     fleet,
     instance_edits,
     lifecycle,
+    lookups,
     maintenance,
     operating,
     placing,
@@ -85,9 +86,10 @@ _add("After placement", lifecycle.retry, lifecycle.abort, lifecycle.cancel, life
 _add("After placement", instance_edits.edit)
 _add("Fleet", transfer.import_, fleet.hosts, fleet.pools, fleet.quota, fleet.cordon, fleet.uncordon)
 _add("Fleet", editing.label, editing.revert, editing.remove)
+_add("Look up", lookups.failures, lookups.usage, lookups.groups, asking.events, changes.log)
 _add("Govern", site.rules, site.policy)
 _add("Maintain", operating.drain, operating.evacuate, operating.operations)
-_add("Maintain", maintenance.audit, asking.events, changes.log, transfer.export)
+_add("Maintain", maintenance.audit, transfer.export)
 
 
 def main() -> None:

@@ -1,7 +1,6 @@
 """`conductor log`, and how any change is spelt."""
 
 import json
-from itertools import islice
 from typing import Annotated, Any
 
 import typer
@@ -20,14 +19,17 @@ def log(
     url: o.Url = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Show who changed which host, pool, quota, rule or policy. The latest comes last."""
-    pages = o.connect(url).items("changes", name=name, kind=kind, by=by, limit=min(limit, 1000))
-    found = list(islice(pages, limit))[::-1]
+    """Show who changed which host, pool, quota, rule or policy. The latest comes last.
+
+    The same change to many hosts is one line. Name a host to see its own, or use --json for all.
+    """
+    query: Json = {"name": name, "kind": kind, "by": by, "merge": None if as_json else True}
+    found = list(o.connect(url).first(limit, "changes", **query))[::-1]
     if as_json:
         return records(found)
     rows: list[tuple[str, ...]] = []
     for change in found:
-        names = sorted(change["names"], key=lambda each: each != name)
+        names = sorted(set(change["names"]), key=lambda each: (each != name, each))
         first, *others = _details(change) or [""]
         what = f"{change['action']} {change['kind']} {some(names)}"
         rows += [(change["time"], change["by"], what, first), *(("", "", "", d) for d in others)]
@@ -36,9 +38,10 @@ def log(
 
 def spell_field(change: Json) -> str:
     field, before, after = change["field"], change["before"], change["after"]
+    was = "various" if change.get("varied") else None if before is None else _spell(before)
     if after is None:
-        return f"{field} dropped (was {_spell(before)})"
-    return f"{field} = {_spell(after)}" + ("" if before is None else f" (was {_spell(before)})")
+        return f"{field} dropped (was {was or 'null'})"
+    return f"{field} = {_spell(after)}" + (f" (was {was})" if was else "")
 
 
 def _details(change: Json) -> list[str]:

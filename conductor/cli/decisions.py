@@ -6,6 +6,7 @@ from conductor.cli.output import amounts, counted, say, table, warn
 from scheduler_worker.contract.constraints import spell
 from scheduler_worker.contract.events import EXPIRED, REPAIRED, REQUEST, SELECTED, WAITING
 from scheduler_worker.contract.fields import Json
+from scheduler_worker.contract.sizes import in_one_unit
 
 _CHOICES_SHOWN = 10
 _EXCLUDED_SHOWN = 10
@@ -57,6 +58,10 @@ def verb_for(action: str | None) -> str:
     return "Claimed room for" if action in ("move", "resize") else "Placed"
 
 
+def verdict(failure: Json) -> str:
+    return f"{failure['reason']} ({'retryable' if failure['retryable'] else 'not retryable'})"
+
+
 def _selection(event: Json, choices: Sequence[Json], verb: str) -> None:
     for position, each in enumerate(event["selections"]):
         pools = "".join(f", {resource} from {pool}" for resource, pool in each["pools"].items())
@@ -89,9 +94,8 @@ def _choice(choice: Json) -> None:
 
 def _refusal(event: Json) -> None:
     verb = "Waiting to place" if event["type"] == WAITING else "Refused"
-    again = "retryable" if event["retryable"] else "not retryable"
     names = ", ".join(map(str, event["instance_ids"]))
-    say(f"{verb} {names}: {event['reason']} ({again})", "red")
+    say(f"{verb} {names}: {verdict(event)}", "red")
     say(f"  {event['message']}")
     rows = [(_step(each), each["hosts"]) for each in event.get("funnel") or event["rejected"]]
     _section(["Stopped by", f"Of {counted(event['hosts_total'], 'host')}"], rows)
@@ -119,7 +123,8 @@ def _near(near: Json) -> tuple[object, ...]:
     elif "has" in near:
         detail = f"has {_values(near['has'])}"
     elif "available" in near:
-        detail = f"needs {near['needed']}, has {near['available']}"
+        (needs, has), unit = in_one_unit(near["rule"], near["needed"], near["available"])
+        detail = f"needs {needs}{unit}, has {has}{unit}"
     return near["host"], near["rule"], detail
 
 

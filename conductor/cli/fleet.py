@@ -1,42 +1,80 @@
 """Commands for hosts, pools and quotas."""
 
-from collections import Counter
+from fnmatch import fnmatchcase
+from operator import itemgetter
 from typing import Annotated
 
 import typer
 
 from conductor.cli import options as o
 from conductor.cli import selecting, syntax
+from conductor.cli.columns import resource_columns, usage_cells
+from conductor.cli.lifecycle import show_instances
 from conductor.cli.output import UsageError, records, say, table, warn
 from conductor.cli.selecting import Hosts, Where
 from conductor.client import ApiError, Client
 from conductor.files import host_rows
 from scheduler_worker.contract.constraints import spell
-from scheduler_worker.contract.fields import INSTANCES, USUAL_RESOURCES, Json
+from scheduler_worker.contract.fields import INSTANCES, Json
+from scheduler_worker.contract.hosts import HostState
 from scheduler_worker.contract.patches import leaves
-
-_MOST_COLUMNS = 6
+from scheduler_worker.contract.sizes import spell_amount, title
 
 
 def hosts(
     names: Hosts = None,
     where: Where = None,
+    state: Annotated[HostState | None, typer.Option(help="Only those in this.")] = None,
+    sort: o.Sort = None,
+    limit: o.Most = None,
+    show: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ATTRIBUTE", help="Columns to add: zone,rack or 'cpu.*'."),
+    ] = None,
+    vms: Annotated[bool, typer.Option("--vms", help="List each one's VMs too.")] = False,
     url: o.Url = None,
     as_json: o.AsJson = False,
 ) -> None:
     """List hosts, with their states and how much of each resource is used."""
+    if names and (state or sort or limit):
+        raise UsageError("--state, --sort and --limit do not go with the hosts' names")
     client = o.connect(url)
-    found = selecting.hosts(client, names, where) if names or where else list(client.items("hosts"))
-    if as_json:
-        records(found)
-    elif not found:
-        say("There are no hosts yet: add some with `conductor import`")
+    if names or where:
+        found = selecting.hosts(client, names, where, limit, state=state, sort=sort)
     else:
-        shown = _columns(found)
-        rows = [(h["name"], _state(h), h["instances"], *_usage(h, shown)) for h in found]
-        table(["Host", "State", "VMs", *shown], rows)
-        for host in found if names else ():
+        found = list(client.first(limit, "hosts", state=state, sort=sort))
+    for host in found if vms else ():
+        host["vms"] = sorted(
+            client.items("instances", host=host["name"]), key=itemgetter("instance_id")
+        )
+    if as_json:
+        return records(found)
+    if not found:
+        return say(
+            f"No host is {state}"
+            if state
+            else "There are no hosts yet: add some with `conductor import`"
+        )
+    shown = resource_columns([host["capacity"] for host in found], first=sort)
+    attributes = _attribute_columns(found, show or [])
+    rows = [
+        (
+            h["name"],
+            _state(h),
+            h["instances"],
+            *usage_cells(h, shown),
+            *(_attribute(h, a) for a in attributes),
+        )
+        for h in found
+    ]
+    table(["Host", "State", "VMs", *map(title, shown), *attributes], rows)
+    for host in found:
+        if names:
             _show_details(host, shown)
+        if host.get("vms"):
+            say()
+            show_instances(host["vms"], as_json=False)
+    return None
 
 
 def pools(url: o.Url = None, as_json: o.AsJson = False) -> None:
@@ -45,9 +83,9 @@ def pools(url: o.Url = None, as_json: o.AsJson = False) -> None:
     if as_json:
         records(found)
     else:
-        shown = _columns(found)
-        rows = [(pool["name"], *_usage(pool, shown)) for pool in found]
-        table(["Pool", *shown], rows, empty="There are no pools")
+        shown = resource_columns([pool["capacity"] for pool in found])
+        rows = [(pool["name"], *usage_cells(pool, shown)) for pool in found]
+        table(["Pool", *map(title, shown)], rows, empty="There are no pools")
 
 
 def quota(
@@ -78,7 +116,11 @@ def quota(
     if as_json:
         records(found)
     else:
-        rows = [(q["project"], r, q["used"][r], n) for q in found for r, n in q["limits"].items()]
+        rows = [
+            (q["project"], r, spell_amount(r, q["used"][r]), spell_amount(r, n))
+            for q in found
+            for r, n in q["limits"].items()
+        ]
         table(["Project", "Resource", "Used", "Limit"], rows, empty="There are no quotas")
 
 
@@ -134,7 +176,7 @@ def _in_our_unit(client: Client, pair: str, limits: Json) -> str:
 def _show_details(host: Json, shown: list[str]) -> None:
     others = [resource for resource in host["capacity"] if resource not in shown]
     rows = [
-        *zip(others, _usage(host, others), strict=True),
+        *zip(map(title, others), usage_cells(host, others), strict=True),
         *((name, spell(value)) for name, value in host["attributes"].items()),
         ("pools", ", ".join(host["pools"])),
         ("reserved for", ", ".join(host["projects"])),
@@ -163,15 +205,16 @@ def _state(host: Json) -> str:
     return f"{host['state']}{reason}{penalty}"
 
 
-def _columns(owners: list[Json]) -> list[str]:
-    """The usual resources, then the commonest."""
-    counts = Counter(resource for owner in owners for resource in owner["capacity"])
-    others = [resource for resource, _ in counts.most_common() if resource not in USUAL_RESOURCES]
-    return ([resource for resource in USUAL_RESOURCES if resource in counts] + others)[
-        :_MOST_COLUMNS
-    ]
+def _attribute_columns(found: list[Json], patterns: list[str]) -> list[str]:
+    had = sorted({name for host in found for name in host["attributes"]})
+    names = []
+    for pattern in (name.strip() for each in patterns for name in each.split(",")):
+        matching = [name for name in had if name == pattern or fnmatchcase(name, pattern)]
+        if not matching:
+            warn([f"None of these hosts has {pattern}"])
+        names += matching
+    return names
 
 
-def _usage(owner: Json, resources: list[str]) -> list[str]:
-    capacity, used = owner["capacity"], owner["used"]
-    return [f"{used[r]}/{capacity.get(r, 0)}" if r in used else "" for r in resources]
+def _attribute(host: Json, name: str) -> str:
+    return spell(host["attributes"][name]) if name in host["attributes"] else ""

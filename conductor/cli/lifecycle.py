@@ -4,11 +4,12 @@ from typing import Annotated
 
 import typer
 
-from conductor.cli import decisions, submitting, syntax
+from conductor.cli import decisions, submitting, syntax, times
 from conductor.cli import options as o
 from conductor.cli.output import UsageError, amounts, records, say, table
 from scheduler_worker.contract import Request
 from scheduler_worker.contract.fields import Json
+from scheduler_worker.contract.instances import InstanceState
 
 Id = Annotated[str, o.named("INSTANCE_ID")]
 Claim = Annotated[str, typer.Option(help="The ID of the request that made the claim.")]
@@ -18,28 +19,34 @@ OnlyClaim = Annotated[str | None, typer.Option(help="Only if this request made i
 def instances(
     ids: Annotated[list[str] | None, o.named("INSTANCE_ID")] = None,
     host: Annotated[str | None, typer.Option(help="Only those on, or moving to, this.")] = None,
+    project: o.OnlyProject = None,
+    group: Annotated[str | None, typer.Option(help="Only the members of this.")] = None,
+    state: Annotated[InstanceState | None, typer.Option(help="Only those in this.")] = None,
     url: o.Url = None,
     as_json: o.AsJson = False,
 ) -> None:
     """List VMs, with their hosts and states."""
     client = o.connect(url)
-    if ids and host:
-        raise UsageError("Give instance IDs or --host, not both")
+    query = {"host": host, "project": project, "group": group, "state": state}
+    options = [f"--{name}" for name, value in query.items() if value]
+    if ids and options:
+        raise UsageError(f"Give instance IDs or {options[0]}, not both")
     if host:
         client.host(host)  # or a misspelt host would pass for an empty one
     found = (client.call("GET", "instances", name) for name in ids) if ids else None
-    by_id = {each["instance_id"]: each for each in found or client.items("instances", host=host)}
-    _show([by_id[name] for name in sorted(by_id)], as_json)
+    by_id = {each["instance_id"]: each for each in found or client.items("instances", **query)}
+    empty = "There are no such VMs" if project or group or state else "There are no VMs"
+    show_instances([by_id[name] for name in sorted(by_id)], as_json, empty)
 
 
 def confirm(instance_id: Id, claim: Claim, url: o.Url = None, as_json: o.AsJson = False) -> None:
     """End a hold or a move: the VM runs where it was claimed."""
-    _show([o.connect(url).confirm(instance_id, claim).model_dump()], as_json)
+    show_instances([o.connect(url).confirm(instance_id, claim).model_dump()], as_json)
 
 
 def abort(instance_id: Id, claim: Claim, url: o.Url = None, as_json: o.AsJson = False) -> None:
     """Undo a move or a resize."""
-    _show([o.connect(url).abort(instance_id, claim).model_dump()], as_json)
+    show_instances([o.connect(url).abort(instance_id, claim).model_dump()], as_json)
 
 
 def move(
@@ -130,16 +137,16 @@ def _submit(fields: Json, timeout: float, url: str | None, as_json: bool) -> Non
     submitting.run(o.connect(url), [syntax.checked(Request, fields)], timeout, as_json=as_json)
 
 
-def _show(found: list[Json], as_json: bool) -> None:
+def show_instances(found: list[Json], as_json: bool, empty: str = "") -> None:
     if as_json:
         records(found)
     else:
-        headings = ["Instance", "Host", "State", "Project", "Resources"]
-        table(headings, map(_row, found), empty="There are no VMs")
-        for vm in found:
-            if vm["state"] != "active":
-                until = f" until {vm['expires']}" if vm["expires"] else ""
-                say(f"{vm['instance_id']} awaits --claim {vm['claim']}{until}")
+        table(["Instance", "Host", "State", "Project", "Resources"], map(_row, found), empty=empty)
+        unconfirmed = (vm for vm in found if vm["state"] != "active")
+        for vm in sorted(unconfirmed, key=lambda vm: vm.get("since") or ""):
+            until = f" until {vm['expires']}" if vm["expires"] else ""
+            age = f" (for {times.age(vm['since'])} now)" if vm.get("since") else ""
+            say(f"{vm['instance_id']} awaits --claim {vm['claim']}{until}{age}")
 
 
 def _row(vm: Json) -> tuple[object, ...]:

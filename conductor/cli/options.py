@@ -36,6 +36,12 @@ Url = Annotated[str | None, typer.Option(help="The conductor; by default SCHEDUL
 AsJson = Annotated[bool, typer.Option("--json", help="Print records, one to a line.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, even on a terminal.")]
 Ids = Annotated[list[str], named("INSTANCE_ID")]
+OnlyProject = Annotated[str | None, typer.Option(help="Only this project's.")]
+Sort = Annotated[
+    str | None,
+    typer.Option(metavar="KEY", help="Largest first: fullest, instances, or a resource."),
+]
+Most = Annotated[int | None, typer.Option("--limit", "-n", min=1, help="Only the first so many.")]
 Timeout = Annotated[float, typer.Option(min=0, help="Seconds to wait for outcomes.")]
 
 Vcpu = Annotated[str | None, typer.Option(metavar="N", help="vCPUs.", rich_help_panel=_VM)]

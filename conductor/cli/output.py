@@ -14,7 +14,7 @@ from rich.table import Table
 from rich.text import Text
 
 from scheduler_worker.contract.errors import printable
-from scheduler_worker.contract.fields import USUAL_RESOURCES
+from scheduler_worker.contract.sizes import spell_resources
 
 # A pipe has no width, and folding its lines would only hinder grep.
 _out = Console(highlight=False, width=None if sys.stdout.isatty() else 10_000)
@@ -87,8 +87,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def amounts(resources: dict[str, Any]) -> str:
-    names = dict.fromkeys([*USUAL_RESOURCES, *resources])
-    return ", ".join(f"{name} {resources[name]}" for name in names if name in resources)
+    return spell_resources(resources)
 
 
 def _print(console: Console, text: str, style: str) -> None:

@@ -22,7 +22,14 @@ Where = Annotated[
 ]
 
 
-def hosts(client: Client, given: list[str] | None, where: list[str] | None) -> list[Json]:
+def hosts(
+    client: Client,
+    given: list[str] | None,
+    where: list[str] | None,
+    limit: int | None = None,
+    state: str | None = None,
+    sort: str | None = None,
+) -> list[Json]:
     """At least one host. All are read first, so that one misspelt name changes none."""
     if bool(given) == bool(where):
         raise UsageError("Give either the hosts' names or --where")
@@ -30,9 +37,13 @@ def hosts(client: Client, given: list[str] | None, where: list[str] | None) -> l
         return [client.call("GET", "hosts", name) for name in dict.fromkeys(given)]
     constraints = [syntax.constraint(text) for text in where or ()]
     spec = syntax.checked(Spec, {"constraints": constraints})
-    if found := list(client.items("hosts", where=json.dumps(constraints))):
+    if found := list(
+        client.first(limit, "hosts", where=json.dumps(constraints), state=state, sort=sort)
+    ):
         return found
-    raise ApiError(404, f"No host has {' and '.join(map(str, spec.constraints))}")
+    raise ApiError(
+        404, f"No {f'{state} ' if state else ''}host has {' and '.join(map(str, spec.constraints))}"
+    )
 
 
 def names(client: Client, given: list[str] | None, where: list[str] | None) -> list[str]:

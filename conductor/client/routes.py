@@ -3,6 +3,7 @@
 import json
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 from time import monotonic
 from typing import Any
 
@@ -14,6 +15,7 @@ from scheduler_worker.contract import (
     EditedInstance,
     Event,
     Failed,
+    GroupStatus,
     Host,
     HostStatus,
     Instance,
@@ -29,6 +31,7 @@ from scheduler_worker.contract import (
     RuleReport,
     Selected,
     Spec,
+    Usage,
     parse_event,
 )
 from scheduler_worker.contract.fields import Json
@@ -89,6 +92,42 @@ class Client(Transport):
         page = self.call("GET", "events", after=after)
         return [parse_event(item) for item in page["items"]], page["next"]
 
+    def failures(
+        self,
+        project: str | None = None,
+        since: datetime | str | None = None,
+        reason: str | None = None,
+        *,
+        until: datetime | str | None = None,
+        request_or_instance_id: str | None = None,
+    ) -> Iterator[Failed]:
+        """Newest first. A time must have a zone."""
+        query = {"project": project, "reason": reason, "id": request_or_instance_id}
+        found = self.items("failures", **query, since=since, until=until, limit=100)
+        return map(Failed.model_validate, found)
+
+    def usage(self, by: str = "project", *, sort: str | None = None) -> Iterator[Usage]:
+        """By project, or by the values of a host attribute."""
+        return map(Usage.model_validate, self.items("usage", by=by, sort=sort))
+
+    def groups(
+        self, project: str | None = None, name: str | None = None, *, broken: bool = False
+    ) -> Iterator[GroupStatus]:
+        found = self.items("groups", project=project, name=name, broken=broken)
+        return map(GroupStatus.model_validate, found)
+
+    def instances(
+        self,
+        project: str | None = None,
+        group: str | None = None,
+        state: str | None = None,
+        *,
+        host: str | None = None,
+    ) -> Iterator[Instance]:
+        """In no order. One may come twice, if others come and go meanwhile."""
+        found = self.items("instances", project=project, group=group, state=state, host=host)
+        return map(Instance.model_validate, found)
+
     def instance(self, instance_id: str) -> Instance:
         return Instance.model_validate(self.call("GET", "instances", instance_id))
 
@@ -115,10 +154,18 @@ class Client(Transport):
     def host(self, name: str) -> HostStatus:
         return HostStatus.model_validate(self.call("GET", "hosts", name))
 
-    def hosts(self, where: Sequence[Constraint | Mapping[str, Any]] = ()) -> Iterator[HostStatus]:
+    def hosts(
+        self,
+        where: Sequence[Constraint | Mapping[str, Any]] = (),
+        *,
+        state: str | None = None,
+        sort: str | None = None,
+    ) -> Iterator[HostStatus]:
         """Those that meet every constraint."""
         query = json.dumps([plain(each) for each in where]) if where else None
-        return map(HostStatus.model_validate, self.items("hosts", where=query))
+        return map(
+            HostStatus.model_validate, self.items("hosts", where=query, state=state, sort=sort)
+        )
 
     def put_host(self, host: Host | HostStatus | Mapping[str, Any]) -> HostStatus:
         body = plain(host)

@@ -2,6 +2,7 @@
 
 import ssl
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, Self
 from urllib.parse import quote
 
@@ -13,6 +14,8 @@ from scheduler_worker.runtime.retry import retry_for
 from scheduler_worker.runtime.settings import load_settings
 
 Body = Record | Reply | Mapping[str, Any]
+
+_LARGEST_PAGE = 1000
 
 
 class ApiError(Exception):
@@ -65,6 +68,10 @@ class Transport:
         while page["next"] is not None:
             page = self.call("GET", *path, **query, after=page["next"])
             yield from page["items"]
+
+    def first(self, most: int | None, *path: str, **query: Any) -> Iterator[Json]:
+        """As `items`, but reads no more than it needs to give `most` of them."""
+        return islice(self.items(*path, **query, limit=most and min(most, _LARGEST_PAGE)), most)
 
     def call(
         self,

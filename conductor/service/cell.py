@@ -25,13 +25,17 @@ class View:
 
     @contextmanager
     def world(
-        self, instances: Collection[str] = (), specs: Collection[Spec] = ()
+        self,
+        instances: Collection[str] = (),
+        specs: Collection[Spec] = (),
+        groups: Collection[str] = (),
     ) -> Iterator[World]:
-        """The ledger as it is now, with these instances and the groups of these specs.
+        """The ledger as it is now, with these instances and groups, and the groups of these specs.
 
         What is tried on it is taken back at the end.
         """
-        groups = {group_key(spec.project, group.name) for spec in specs for group in spec.groups}
+        named = (group_key(spec.project, group.name) for spec in specs for group in spec.groups)
+        groups = {*groups, *named}
         if not self._lock.acquire(timeout=self.longest_wait_s):
             raise LedgerUnavailableError("The conductor's view of the fleet is busy")
         try:

@@ -5,12 +5,19 @@ from collections.abc import Sequence
 from scheduler_worker.contract.events import timestamp
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.engine.state.claims import claim_state
-from scheduler_worker.ledger import Ledger, NotFoundError, history, instances, requests
+from scheduler_worker.ledger import Ledger, NotFoundError, failures, history, instances, requests
+
+_MOST_FAILURES = 32
 
 
 def decisions_about(ledger: Ledger, name: str) -> list[history.Entry]:
     if found := history.about(ledger, name):
         return found
+    # Failures are kept for longer, but are not the last word on a VM that has since been placed.
+    if not any(ledger.fields(each, [name])[0] for each in ("allocations", "pending")):
+        failed, _ = failures.page(ledger, None, _MOST_FAILURES, name=name)
+        if failed:
+            return list(failed.values())[::-1]
     hours = ledger.settings.retention_s / 3600
     raise NotFoundError(
         f"There is no decision about {name} in the last {hours:g} hours. {_why_none(ledger, name)}"

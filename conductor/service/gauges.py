@@ -15,7 +15,7 @@ from scheduler_worker.contract.fields import USUAL_RESOURCES
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.ledger import Ledger, LedgerUnavailableError, presence
 from scheduler_worker.ledger.server import check_ready, memory
-from scheduler_worker.ledger.unfinished import unfinished
+from scheduler_worker.ledger.unfinished import unfinished, waiting_by_reason
 
 _MOST_RESOURCES = 32
 
@@ -51,6 +51,12 @@ def _work(ledger: Ledger) -> Iterator[GaugeMetricFamily]:
     now, cell = ledger.now(), unfinished(ledger)
     yield _gauge("pending_requests", "Requests without an outcome", cell.pending)
     yield _gauge("waiting_requests", "Pending requests that wait for room", cell.waiting)
+    by_reason = GaugeMetricFamily(
+        "scheduler_waiting_requests_by_reason", "The same, by their last refusal", labels=["reason"]
+    )
+    for reason, count in waiting_by_reason(ledger).items():
+        by_reason.add_metric([reason], count)
+    yield by_reason
     yield _gauge(
         "queued_requests", "Pending requests that wait for a worker", cell.pending - cell.waiting
     )

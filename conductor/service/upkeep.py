@@ -6,7 +6,7 @@ from conductor.service import auditing
 from conductor.service.cell import Cell
 from conductor.service.resilience import UNABSORBABLE, resilience
 from scheduler_worker.bus import open_bus
-from scheduler_worker.ledger import history, instances, owners, presence, requests
+from scheduler_worker.ledger import failures, history, instances, owners, presence, requests
 from scheduler_worker.runtime.logs import log
 
 _AT_ONCE = 500
@@ -63,7 +63,8 @@ class Upkeep:
 
     def trim_history(self) -> None:
         for _ in range(_MOST_ROUNDS):
-            if history.trim(self._ledger, _AT_ONCE) < _AT_ONCE:
+            more_failures = failures.trim(self._ledger)
+            if history.trim(self._ledger, _AT_ONCE) < _AT_ONCE and not more_failures:
                 return
 
     def audit(self) -> None:

@@ -25,6 +25,7 @@ from scheduler_worker.contract.hosts import (
     QuotaStatus,
 )
 from scheduler_worker.contract.instances import Adoption, EditedInstance, Instance
+from scheduler_worker.contract.lookups import GroupStatus, Usage
 from scheduler_worker.contract.operations import Operation, OperationSpec
 from scheduler_worker.contract.requests import Group, Request, Spec
 from scheduler_worker.contract.site import Policy, PolicyStatus, Rule, RuleReport
@@ -41,6 +42,7 @@ __all__ = [
     "Expired",
     "Failed",
     "Group",
+    "GroupStatus",
     "Heartbeat",
     "Host",
     "HostChanged",
@@ -66,5 +68,6 @@ __all__ = [
     "Selected",
     "Selection",
     "Spec",
+    "Usage",
     "parse_event",
 ]

@@ -11,6 +11,8 @@ class FieldChange(Reply):
     before: Any
     after: Any
     """Null where the record lacks the field. A long value is cut short."""
+    varied: bool = False
+    """In a merged change, whether `before` was another value for some of the names."""
 
 
 class Change(Reply):
@@ -27,3 +29,5 @@ class Change(Reply):
     more_fields: int
     """How many further fields changed, for which the record had no room."""
     note: str
+    merged: int = 1
+    """How many entries it stands for, where like ones were asked for as one."""

@@ -41,7 +41,9 @@ class Adoption(Spec):
     @model_validator(mode="before")
     @classmethod
     def _read_back(cls, data: Any) -> Any:
-        return without(("state", "claim", "expires", "moving_to", "tried", "warnings"), data)
+        return without(
+            ("state", "claim", "since", "expires", "moving_to", "tried", "warnings"), data
+        )
 
     @model_validator(mode="after")
     def _has_resources(self) -> Self:
@@ -88,6 +90,8 @@ class Instance(Destination):
     keep: list[str] = Field(default_factory=list)
     hardware: Json | None = None
     """The `numa` and `devices` that it was asked for with."""
+    since: str | None = None
+    """When its hold or move was claimed, or it was last edited; none if it is active."""
     expires: str | None
     moving_to: Destination | None
     tried: list[str]

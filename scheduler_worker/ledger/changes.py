@@ -11,6 +11,7 @@ from typing import Any
 from scheduler_worker.contract.events import timestamp
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.ledger.connection import Ledger, unpack
+from scheduler_worker.ledger.history import entry_order
 from scheduler_worker.runtime.logs import log
 
 ANONYMOUS = "anonymous"
@@ -19,6 +20,7 @@ ANONYMOUS = "anonymous"
 _MOST_FIELD_BYTES = 2000
 _LONGEST_TEXT = 200
 _PAGE = 500
+_LONGEST_GAP_MS = 10_000
 
 
 def entry(
@@ -49,17 +51,31 @@ def announce(recorded: Json, names: Sequence[str] = ()) -> None:
 
 
 def page(
-    ledger: Ledger, after: str | None, limit: int, *, name: str | None = None, **wanted: str | None
+    ledger: Ledger,
+    after: str | None,
+    limit: int,
+    *,
+    name: str | None = None,
+    merge: bool = False,
+    **wanted: str | None,
 ) -> tuple[list[Json], str | None]:
-    """The newest changes that have this name and these values, and the ID to go on after."""
+    """The newest changes that have this name and these values, and the ID to go on after.
+
+    With `merge`, a run of the same change to many names is one item.
+    """
     found: list[Json] = []
+    newer: Json = {}
     for change in _scan(ledger, "XREVRANGE", f"({after}" if after else "+", "-"):
         if name in (None, *change["names"]) and all(
             v in (None, change[k]) for k, v in wanted.items()
         ):
-            if len(found) == limit:
-                return found, found[-1]["id"]
-            found.append(change)
+            if merge and found and _repeats(newer, change):
+                _merge(found[-1], change)
+            elif len(found) == limit:
+                return found, newer["id"]
+            else:
+                found.append(change)
+            newer = change
     return found, None
 
 
@@ -72,6 +88,26 @@ def restorable(change: Json) -> Json:
     """A change that was read, as `restore.lua` takes it."""
     body = {key: value for key, value in change.items() if key not in ("id", "time", "names")}
     return {"entry": change["id"], "names": change["names"], "body": json.dumps(body)}
+
+
+def _repeats(newer: Json, older: Json) -> bool:
+    """Whether the same caller did the same to something else, a moment later."""
+    gap_ms = entry_order(newer["id"])[0] - entry_order(older["id"])[0]
+    is_near = gap_ms <= _LONGEST_GAP_MS and older["names"][0] not in newer["names"]
+    return is_near and _effect(newer) == _effect(older)
+
+
+def _effect(change: Json) -> list[Any]:
+    values = [(each["field"], json.dumps(each["after"])) for each in change["fields"]]
+    return [values, *(change[key] for key in ("by", "action", "kind", "note", "more_fields"))]
+
+
+def _merge(run: Json, older: Json) -> None:
+    run["merged"] = run.get("merged", 1) + 1
+    run["names"] += older["names"]
+    for field, other in zip(run["fields"], older["fields"], strict=True):
+        if field["before"] != other["before"]:
+            field["varied"] = True
 
 
 def _scan(ledger: Ledger, command: str, start: str, end: str) -> Iterator[Json]:

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from scheduler_worker.contract.events import FAILED
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.ledger.connection import Ledger, as_bytes, unpack
 from scheduler_worker.ledger.constants import DIGEST_LENGTH
 from scheduler_worker.runtime.ids import event_head
 
-_FAILURES_SEARCHED = 2000
 START = "0-0"
 
 
@@ -49,12 +47,6 @@ def events_after(ledger: Ledger, after: str | None, limit: int) -> tuple[list[Js
     if after and entry_order(after) < entry_order(trimmed):
         raise TrimmedError(f"Events after {after} have been trimmed; the oldest follow {trimmed}")
     return events, cursor or after or trimmed
-
-
-def recent_failures(ledger: Ledger, limit: int) -> list[Json]:
-    """The newest failures among the latest events."""
-    events, _, _ = _read_events(ledger, "+", _FAILURES_SEARCHED, backwards=True)
-    return [event for event in events if event["type"] == FAILED][:limit]
 
 
 def about(ledger: Ledger, name: str) -> list[Entry]:
@@ -104,16 +96,14 @@ def trim(ledger: Ledger, limit: int) -> int:
     return trimmed
 
 
-def _read_events(
-    ledger: Ledger, bound: str, limit: int, *, backwards: bool = False
-) -> tuple[list[Json], str | None, str]:
+def _read_events(ledger: Ledger, bound: str, limit: int) -> tuple[list[Json], str | None, str]:
     """Events, the last one's entry, and the last entry that had been trimmed at the start."""
-    args: Json = {"after": bound, "limit": limit, "backwards": backwards}
+    args: Json = {"after": bound, "limit": limit}
     first = page = ledger.run("read_events", args)
     events, last = page["events"], page.get("last")
     while page["more"]:
         page = ledger.run("read_events", args | {"after": f"({last}", "limit": limit - len(events)})
-        if not backwards and entry_order(page.get("trimmed", START)) > entry_order(last):
+        if entry_order(page.get("trimmed", START)) > entry_order(last):
             break  # a gap, of which the reader's next call will be told
         events, last = events + page["events"], page.get("last", last)
     return [unpack(as_bytes(event)) for event in events], last, first.get("trimmed", START)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from functools import cache
 from hashlib import sha1
 from importlib.resources import files
@@ -20,11 +21,17 @@ class Script(NamedTuple):
 @cache
 def script(name: str) -> Script:
     shebang, _, body = (_LUA / f"{name}.lua").read_text("utf-8").partition("\n")
-    needs = re.match(r"-- needs: (.*)", body)
-    libraries = ["store", *(needs[1].split() if needs else ())]
+    libraries = dict.fromkeys(["store", *_needs(body)])
     constants = [f"local {key} = {_literal(value)}" for key, value in SHARED.items()]
     source = "\n".join([shebang, *constants, *map(_library, libraries), body])
     return Script(source, sha1(source.encode(), usedforsecurity=False).hexdigest())
+
+
+def _needs(text: str) -> Iterator[str]:
+    """The libraries that a file's first line names, each after those that it needs itself."""
+    if line := re.match(r"-- needs: (.*)", text):
+        for name in line[1].split():
+            yield from (*_needs(_library(name)), name)
 
 
 def _library(name: str) -> str:

@@ -126,6 +126,8 @@ class Settings(BaseSettings):
     max_pending: Count = 100_000
     retention_s: Positive = 24 * 3600
     max_events: Count = 1_000_000
+    failure_retention_s: Positive = 14 * 24 * 3600
+    max_failures_mb: Positive = 128
     audit_every_s: NotNegative = 600
 
     max_subscriber_mb: Positive = 64

@@ -13,7 +13,7 @@ import structlog
 from conductor.files.import_data import ImportData
 from conductor.service.importing import run_import
 from scheduler_worker.contract import Heartbeat, limits
-from scheduler_worker.ledger import changes, history, instances, owners, requests
+from scheduler_worker.ledger import changes, failures, history, instances, owners, requests
 from scheduler_worker.ledger.connection import ConflictError
 from scheduler_worker.ledger.instances import Release
 from scheduler_worker.ledger.maintenance import backup
@@ -56,7 +56,7 @@ def large_requests(rig, step):
             pass
     with step("their events: read, published, trimmed"):
         history.events_after(rig.ledger, None, 1000)
-        history.recent_failures(rig.ledger, 20)
+        failures.page(rig.ledger, None, 20)
         while receipts := history.lease_unpublished(rig.ledger, 500)[0]:
             history.mark_published(rig.ledger, receipts)
         assert history.trim(rig.ledger, 500)

@@ -29,12 +29,12 @@ def overfull(fleet: Fleet) -> Iterator[Breach]:
 
 def broken_groups(world: World) -> Iterator[Breach]:
     for key, group in sorted(world.groups.items()):
-        if group.size and group.rule and (fault := _fault(group, group.rule)):
+        if group.size and group.rule and (fault := group_fault(group, group.rule)):
             project, _, name = key.partition("/")
             yield f"group {name} of project {project}", f"is broken: {fault}"
 
 
-def _fault(group: GroupState, rule: GroupRule) -> str | None:
+def group_fault(group: GroupState, rule: GroupRule) -> str | None:
     policy = POLICIES[rule.policy]
     if policy.is_hard and len(group.members) < group.size:
         return f"some members are on hosts with no single {rule.scope}"

@@ -1,10 +1,15 @@
-"""What became of a move's claim, as far as the VM's allocation still tells."""
+"""What state a VM is in, and what became of its claims, as far as its allocation still tells."""
 
 from typing import Literal
 
+from scheduler_worker.contract.instances import InstanceState
 from scheduler_worker.engine.state.allocation import Allocation
 
 ClaimState = Literal["moving", "confirmed", "aborted"]
+
+
+def state_of(allocation: Allocation) -> InstanceState:
+    return "moving" if "target" in allocation else "held" if "expires" in allocation else "active"
 
 
 def claim_state(allocation: Allocation, claim: str) -> ClaimState | None:

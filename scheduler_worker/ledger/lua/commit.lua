@@ -41,6 +41,7 @@ local function finish(proposal, applied)
   end
   local request = proposal.request
   local entry = announce(proposal.event, proposal.why, request.instance_ids)
+  if proposal.kind ~= 'selection' then keep_failure(entry, proposal.event, proposal.why) end
   if request.request_id then store_outcome(request.request_id, request.digest, entry, proposal.event) end
   return 'written'
 end
@@ -53,6 +54,7 @@ local function keep_waiting(proposal, pending)
   end
   local first_time = not pending.entry
   if first_time then pending.entry = announce(wait.event, proposal.why, request.instance_ids) end
+  count_reason(request.request_id, pending, nil)
   pending.reason, pending.message = wait.reason, wait.message
   park(request.request_id, pending)
   -- Upkeep may have looked at the line since this was planned, or held others back for it.

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- needs: books requests migration
+-- needs: books requests stream migration
 --
 -- Takes a ledger of an older format one page further towards this one.
 --

@@ -85,12 +85,17 @@ function restore.change(line)
   return true
 end
 
+function restore.failure(line)
+  return keep_if_failure(line.entry, line.event, line.why)
+end
+
 function restore.event(line)
   if not follows(line.entry, newest) then return false end
   local ms, number = parts_of(line.entry)
   newest, state.clock, state.seq = line.entry, math.max(state.clock, ms), math.max(state.seq, number)
   later('XADD', PREFIX .. 'events', line.entry, 'event', line.event, 'why', line.why)
   remember(line.instance_ids, line.entry)
+  restore.failure(line) -- an export of format 1 has them only here
   if line.unpublished then
     rank('outbox', line.entry .. ' ' .. line.entry, now)
     rank('unpublished', line.entry .. ' ' .. line.entry, ms)

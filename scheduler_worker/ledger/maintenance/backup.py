@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.operations import Operation
 from scheduler_worker.engine.state.allocation import POOL, PROJECT
-from scheduler_worker.ledger import changes, operations, site
+from scheduler_worker.ledger import changes, failures, operations, site
 from scheduler_worker.ledger.connection import ConflictError, Ledger, pack, unpack
 from scheduler_worker.ledger.constants import FORMAT, OVERFLOW
 from scheduler_worker.ledger.history import START, entry_order, split_outcome
 from scheduler_worker.ledger.maintenance.snapshot import take_snapshot
 
-HISTORY = ("event", "outcome", "change")
+HISTORY = ("event", "failure", "outcome", "change")
 """The kinds of line that depend on no other."""
 
 _PAGE = 500
@@ -53,6 +53,8 @@ def export(ledger: Ledger) -> Iterator[Json]:
     for operation in sorted(kept_operations, key=lambda each: each["ended"] or ""):
         yield {"saved": "operation", "operation": operation}
     yield from _events(ledger, snapshot.seq)
+    for entry, (event, why) in failures.until(ledger, snapshot.seq):
+        yield {"saved": "failure", "entry": entry, "event": event, "why": why or None}
     yield from _outcomes(ledger, snapshot.seq)
     for change in changes.until(ledger, snapshot.now):
         yield {"saved": "change", "change": change}

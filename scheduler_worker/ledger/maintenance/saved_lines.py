@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, StringConstraints, TypeAdapter
 
 from scheduler_worker.contract.changes import Change
-from scheduler_worker.contract.events import Event
-from scheduler_worker.contract.fields import Json, Name, Record, Text
+from scheduler_worker.contract.events import FAILED, Event
+from scheduler_worker.contract.fields import Json, Name, Record, Reply, Text
 from scheduler_worker.contract.operations import Kind, Operation, OperationSpec
 from scheduler_worker.contract.requests import Group, Request, Spec
 from scheduler_worker.engine.state.allocation import HOST, PROJECT, Allocation, Owner, Whole, sites
@@ -107,10 +107,32 @@ class _Outcome(Record):
     event: Event
 
 
+class _Listed(Reply):
+    """The fields that a failure is looked up by."""
+
+    reason: Name
+    project: Name | None = None
+    request_id: Name | None = None
+    instance_ids: list[Name | None]
+
+
+def _can_be_listed(event: Event) -> Event:
+    if event.type == FAILED:
+        _Listed.model_validate(event.model_dump())
+    return event
+
+
+class _Failure(Record):
+    saved: Literal["failure"]
+    entry: EntryId
+    event: Annotated[Event, AfterValidator(_can_be_listed)]
+    why: Json | None
+
+
 class _Event(Record):
     saved: Literal["event"]
     entry: EntryId
-    event: Event
+    event: Annotated[Event, AfterValidator(_can_be_listed)]
     why: Json | None
     instance_ids: list[Name]
     unpublished: bool
@@ -143,7 +165,7 @@ class _Trimmed(Record):
 _LINE: TypeAdapter[Record] = TypeAdapter(
     Annotated[
         (_Format | _Status | _Retired | _Allocation | _Request | _Operation)
-        | (_Outcome | _Event | _Change | _Trimmed),
+        | (_Outcome | _Event | _Failure | _Change | _Trimmed),
         Field(discriminator="saved"),
     ]
 )

@@ -15,6 +15,7 @@ VIEWER = OPEN | {
     "GET /v1/events",
     "GET /v1/explanations/{id}",
     "GET /v1/failures",
+    "GET /v1/groups",
     "GET /v1/heatmap",
     "GET /v1/hosts",
     "GET /v1/hosts/{name}",
@@ -33,6 +34,7 @@ VIEWER = OPEN | {
     "GET /v1/resilience",
     "GET /v1/rules",
     "GET /v1/rules/{name}",
+    "GET /v1/usage",
     "POST /v1/capacity",
     "POST /v1/plans",
 }

@@ -1,6 +1,7 @@
 """Each ledger that a release has saved opens whole, and can be worked with."""
 
 import json
+from collections import Counter
 
 import pytest
 
@@ -8,6 +9,9 @@ from conductor import ApiError, Subscriber
 from conductor.clouds import read_fleet
 from conductor.service.cell import Cell
 from conductor.service.importing import run_import
+from conductor.service.lookups.instances import find_instances
+from scheduler_worker.ledger import failures
+from scheduler_worker.ledger.unfinished import waiting_by_reason
 from scheduler_worker.runtime.settings import Settings
 from tests.integration.ledger import forms
 from tests.support.cells import ThreadCell
@@ -66,6 +70,18 @@ def test_it_opens_whole(opened, saved):
     found = forms.contents(opened)
     assert known_then(found, saved) == saved
     assert found["instances"].keys() == saved["instances"].keys()
+
+
+@pytest.mark.parametrize("folder", [forms.FOLDER / "format-1"], indirect=True, ids=["format-1"])
+def test_what_an_older_format_did_not_list_can_be_looked_up(opened, saved):
+    opened.migrate()
+    failed = [event for event in saved["events"] if event["type"] == "placement.failed"]
+    found, _ = failures.page(opened, None, forms.ALL)
+    assert failed and known_then([each.event for each in found.values()][::-1], failed) == failed
+    moving = {name for name, vm in saved["instances"].items() if vm["state"] == "moving"}
+    assert moving and find_instances(opened, 0, forms.ALL, state="moving")[0].keys() == moving
+    reasons = Counter(each["reason"] for each in saved["pending"] if each["state"] == "waiting")
+    assert reasons and +Counter(waiting_by_reason(opened)) == reasons
 
 
 def test_what_was_unfinished_is_finished(opened, options, saved):

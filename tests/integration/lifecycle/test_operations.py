@@ -42,9 +42,9 @@ def test_a_drain_goes_on_without_its_terminal_and_its_events_say_what_they_are(c
 
     done = conductor(cell, "drain --where 'rack = r1' --apply --at-once 1 --detach")
     assert lines(done)[2:5] == [
-        "a h1 h2 copies disk_gb 500",
-        "b h1 h2 copies disk_gb 500",
-        "In all: 2 moves, disk_gb 1000 to copy, 0 VMs blocked",
+        "a h1 h2 copies disk 500 GiB",
+        "b h1 h2 copies disk 500 GiB",
+        "In all: 2 moves, disk 1000 GiB to copy, 0 VMs blocked",
     ]
     for vm in "ab":
         cell.client.confirm(vm, claim := next_move(cell, vm).claim)
@@ -109,9 +109,9 @@ def test_an_evacuation_cancels_moves_towards_its_hosts_and_lists_lost_disks(cell
     claim = ask(cell, "inbound", action="move")["request_id"]
 
     assert lines(conductor(cell, "evacuate h1 --dry-run"))[1:4] == [
-        "local h1 h2 loses disk_gb 500",
+        "local h1 h2 loses disk 500 GiB",
         "To be cancelled: the move of inbound to h1",
-        "Lost: the local disk of local on h1, disk_gb 500",
+        "Lost: the local disk of local on h1, disk 500 GiB",
     ]
     assert cell.client.instance("inbound").state == "moving"
     event, plan = printed(conductor(cell, "evacuate h1 --apply --json"))

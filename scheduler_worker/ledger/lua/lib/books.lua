@@ -93,6 +93,7 @@ local function book(id, allocation, sign)
   put('residents:' .. allocation.site.host, id, sign > 0 and 1)
   if allocation.target then
     put('residents:' .. allocation.target.host, id, sign > 0 and 1)
+    rank('moves', id, sign > 0 and 0)
   elseif allocation.expires then -- a hold does not run out during a move
     rank('holds', id, sign > 0 and allocation.expires)
   end

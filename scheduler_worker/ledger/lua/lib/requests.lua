@@ -1,3 +1,5 @@
+-- needs: failures
+--
 -- A request's passage from pending to an outcome, and the events that tell of it.
 
 local LONGEST_HISTORY = 32
@@ -99,8 +101,14 @@ local function open(request_id, request, accepted)
   return pending
 end
 
+-- Counts a waiting request under its reason, or with no score takes it out of that count.
+local function count_reason(request_id, pending, score)
+  if pending.reason then rank('waiting:' .. pending.reason, request_id, score) end
+end
+
 local function park(request_id, pending)
   pending.parked = true
+  count_reason(request_id, pending, 0)
   -- Equal scores sort by member, which here is by age.
   pending.place_in_line = string.format('%0' .. ORDER_DIGITS .. 'd', pending.order) .. request_id
   put('pending', request_id, pending)
@@ -117,6 +125,7 @@ local function close(request_id, pending)
   rank('queued', request_id, nil)
   if pending.place_in_line then
     rank('waiting', pending.place_in_line, nil)
+    count_reason(request_id, pending, nil)
     rank('deadlines', request_id, nil)
     state.line = next_seq() -- those behind it were judged as if it would take its room
   end
@@ -139,7 +148,8 @@ local function cancel(request_id, pending, template)
   event.request_id, event.instance_ids, event.project = request_id, pending.instance_ids, pending.project
   event.action, event.cause = cjson.decode(pending.body).action or 'place', pending.cause or 'request'
   event = cmsgpack.pack(event)
-  local why = {request = #pending.body <= LONGEST_ECHO and pending.body or '{"abridged":true}'}
-  local entry = announce(event, cmsgpack.pack(why), pending.instance_ids)
+  local why = cmsgpack.pack({request = #pending.body <= LONGEST_ECHO and pending.body or '{"abridged":true}'})
+  local entry = announce(event, why, pending.instance_ids)
+  keep_failure(entry, event, why)
   store_outcome(request_id, pending.digest, entry, event)
 end

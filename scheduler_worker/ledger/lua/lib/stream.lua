@@ -2,7 +2,7 @@
 
 local ENTRIES_AT_ONCE = 4
 
--- Calls `visit(id, event)` for at most `limit` entries after `after`, up to `last`. With 'XREVRANGE'
+-- Calls `visit(id, event, why)` for at most `limit` entries after `after`, up to `last`. With 'XREVRANGE'
 -- it goes backwards. Returns whether it ran out of time.
 local function read_events(command, after, last, limit, visit)
   while limit > 0 do
@@ -11,7 +11,7 @@ local function read_events(command, after, last, limit, visit)
     if not entries[1] then break end
     for _, entry in ipairs(entries) do
       spend(1, (#entry[2][2] + #entry[2][4]) / 10) -- they are copied, not unpacked
-      visit(entry[1], entry[2][2])
+      visit(entry[1], entry[2][2], entry[2][4])
     end
     after, limit = '(' .. entries[#entries][1], limit - #entries
   end
