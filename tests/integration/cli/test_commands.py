@@ -131,7 +131,7 @@ def test_hosts_are_listed_and_cordoned_all_or_none(start_cell):
     assert said(cell, "cordon h1 --reason fan") == ["h1 is cordoned (fan)"]
     assert said(cell, "hosts")[1:] == ["h1 cordoned (fan) 1 2/8", "h2 ready 0 0/8"]
     assert said(cell, "hosts h1")[-3:] == ["zone a", "pools nfs", "source files"]
-    assert said(cell, "pools") == ["Pool disk_gb", "nfs 5/100"]
+    assert said(cell, "pools") == ["Pool disk", "nfs 5/100 GiB"]
     assert printed(conductor(cell, "uncordon h1 --json"))[0]["state"] == "ready"
     assert printed(conductor(cell, "hosts --json")) == list(cell.client.items("hosts"))
 
