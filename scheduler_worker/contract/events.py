@@ -14,11 +14,14 @@ SELECTED = "placement.selected"
 FAILED = "placement.failed"
 WAITING = "placement.waiting"
 EXPIRED = "allocation.expired"
+PREEMPTED = "instance.preempted"
 REPAIRED = "audit.repaired"
 HOST_EVENTS = ("host.stale", "host.unhealthy", "host.cordoned", "host.ready", "host.removed")
 
 REQUEST = "request"
 """The cause of every request that the scheduler did not make itself."""
+PREEMPTION = "preemption"
+"""The cause of a victim's notice, and of the selection for which victims were named."""
 
 
 class Reason(StrEnum):
@@ -71,7 +74,7 @@ class Placement(Event):
     action: str | None = None
     """The request's; none if that cannot be read."""
     cause: str = REQUEST
-    """Or the kind of operation that made the request: `drain` or `evacuation`."""
+    """Or the kind of operation that made the request: `drain` or `evacuation`; or `preemption`."""
 
 
 class Selected(Placement):
@@ -130,6 +133,21 @@ class Expired(Event):
     host: str
 
 
+class Preempted(Event):
+    """VMs of one project on one host, for the upstream service to stop and release."""
+
+    type: Literal["instance.preempted"]
+    cause: str = PREEMPTION
+    host: str
+    by: str
+    """The ID of the request that needs their room, which may be another project's."""
+    grace_s: float
+    """How long they may take to shut down."""
+    priorities: dict[str, int] = Field(default_factory=dict)
+    summary: str = ""
+    """Safe to show a tenant."""
+
+
 class HostChanged(Event):
     host: str
     reason: str | None = None
@@ -153,6 +171,7 @@ _KINDS: dict[str, type[Event]] = {
     FAILED: Failed,
     WAITING: Failed,
     EXPIRED: Expired,
+    PREEMPTED: Preempted,
     REPAIRED: Repaired,
     **dict.fromkeys(HOST_EVENTS, HostChanged),
 }

@@ -147,6 +147,8 @@ class PoolStatus(Reply):
     used: dict[str, int | float]
     free: dict[str, int | float]
     """As the last heartbeat reported it."""
+    kept: dict[str, int | float] = Field(default_factory=dict)
+    """For waiting requests. It is no part of `used`, and may be more than has come free so far."""
     attributes: dict[str, AttributeValue] = Field(default_factory=dict)
     source: str | None = None
 
@@ -178,6 +180,8 @@ class QuotaStatus(Reply):
     project: str
     limits: dict[str, int | float]
     used: dict[str, int | float]
+    kept: dict[str, int | float] = Field(default_factory=dict)
+    """For its waiting requests, which counts against the limits too."""
 
 
 _HOST_STATUS = tuple(HostStatus.model_fields.keys() - Host.model_fields.keys())

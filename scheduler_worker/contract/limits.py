@@ -35,6 +35,10 @@ MAX_REPORTED_INSTANCES = 10_000
 # Places in soft groups that follow their hosts into other domains, in one script.
 MAX_FOLLOWING_PLACES = 2000
 
+# Each VM with room kept for it, each of its places in a group, and each victim counts once.
+MAX_RESERVED = 2048
+MAX_RESERVED_BY_PROJECT = 512
+
 MAX_RULES = 256
 MAX_RULE_BYTES = 16 << 10
 MAX_RULE_TESTS = 64

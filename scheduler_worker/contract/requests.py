@@ -84,6 +84,9 @@ Keep = Annotated[list[AttributeName], Field(max_length=16)]
 """Host attributes that a move or a resize may not change; `pools` means the VM's shared pools."""
 
 
+Priority = Annotated[int, Field(strict=True, ge=-limits.MAX_PRIORITY, le=limits.MAX_PRIORITY)]
+
+
 class Spec(Record):
     """What one VM needs and prefers: the part of a request that an instance keeps."""
 
@@ -113,9 +116,8 @@ class Request(Spec):
     action: Action = "place"
     claim: Name | None = None
     """With `retry`: the claim whose boot failed."""
-    priority: Annotated[
-        int, Field(strict=True, ge=-limits.MAX_PRIORITY, le=limits.MAX_PRIORITY)
-    ] = 0
+    priority: Priority = 0
+    """Its place among the waiting. A new VM keeps it."""
     wait_s: Seconds = 0
     hold_s: PositiveSeconds | None = None
     exclude: dict[Name, list[Name]] = Field(default_factory=dict, max_length=limits.MAX_TESTS)
@@ -124,6 +126,14 @@ class Request(Spec):
     """With `resize`: its rules, labels, `numa` and `devices` replace those that are stored."""
     warnings: list[Line] = Field(default_factory=list, max_length=limits.MAX_WARNINGS)
     """The caller's own, such as a need that it chose to leave out. The decision repeats them."""
+    preemptible: StrictBool = False
+    """A request of higher priority may have its VMs stopped."""
+    preempt: StrictBool = False
+    """If nothing fits, name VMs to be stopped, and keep their room."""
+    reserve: StrictBool = False
+    """While it waits, keep room for it as that comes free."""
+    reserve_on: list[Name] = Field(default_factory=list, max_length=limits.MAX_INSTANCES)
+    """For each instance, the host on which to keep that room. It may still be placed elsewhere."""
 
     @model_validator(mode="after")
     def _suits_its_action(self) -> Self:
@@ -145,9 +155,15 @@ class Request(Spec):
                 raise ValueError(f"numa and devices cannot change in a {action}; use a resize")
             if action == "place":
                 check_amounts(self.numa, self.devices, self.resources)
+        if self.preemptible or self.preempt or self.reserve or self.reserve_on:
+            self._check_priority()
         if len(self.instance_ids) > 1:
             self._check_size()
         return self
+
+    @property
+    def keeps_room(self) -> bool:
+        return self.reserve or self.preempt
 
     @property
     def states_project(self) -> bool:
@@ -160,9 +176,20 @@ class Request(Spec):
     def canonical(self) -> str:
         return to_json(self.to_json()).decode() if self.states_project else super().canonical()
 
+    def _check_priority(self) -> None:
+        if self.preemptible and self.action != "place":
+            raise ValueError(f"preemptible cannot change in a {self.action}; edit the instance")
+        if self.keeps_room and not self.wait_s:
+            field = "preempt" if self.preempt else "reserve"
+            raise ValueError(f"{field} needs wait_s, since room is kept only while a request waits")
+        if self.reserve_on and not self.keeps_room:
+            raise ValueError("reserve_on goes only with reserve or preempt")
+        if self.reserve_on and len(self.reserve_on) != len(self.instance_ids):
+            raise ValueError("reserve_on takes one host for each instance")
+
     def _check_size(self) -> None:
         # Not its ID, which a conductor may add after this check and before a worker's.
-        own = {"instance_ids", "request_id"}
+        own = {"instance_ids", "request_id", "reserve_on"}
         size = len(self.model_dump_json(exclude=own, exclude_defaults=True).encode())
         if len(self.instance_ids) > (most := limits.MAX_BYTES_TIMES_INSTANCES // size):
             raise ValueError(

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from scheduler_worker.contract import limits
 from scheduler_worker.contract.constraints import Constraint, Constraints, Preferences, spell
-from scheduler_worker.contract.fields import Name, Record, Reply, Text, without
+from scheduler_worker.contract.fields import Name, Record, Reply, Seconds, Text, without
 from scheduler_worker.contract.requests import Action, Keep, Strategy
 
 LABELS, RESOURCES = "labels.", "resources."
@@ -80,6 +80,10 @@ class Policy(Record):
     max_builds_per_host: Count | None = None
     max_attempts: Count = 3
     penalty_s: NotNegative = 600
+    grace_s: Seconds = 30
+    """What a preempted VM is given to shut down."""
+    max_reserved_hosts: Annotated[int, Field(strict=True, ge=0, le=limits.MAX_AMOUNT)] | None = None
+    """On how many hosts one project may have room kept. By default a tenth, and at least 8."""
     filters: Plugins = Field(default_factory=list)
     weighers: Plugins = Field(default_factory=list)
     """With `filters`, the site's own: the names of entry points."""
@@ -98,5 +102,7 @@ class PolicyStatus(Reply):
     max_builds_per_host: int | None
     max_attempts: int
     penalty_s: float
+    grace_s: float = 30
+    max_reserved_hosts: int | None = None
     filters: list[str]
     weighers: list[str]

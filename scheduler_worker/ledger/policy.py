@@ -62,6 +62,8 @@ def _for_engine(record: records.Policy) -> Policy:
         weights=record.weights or None,
         max_builds=record.max_builds_per_host,
         max_attempts=record.max_attempts,
+        grace_s=record.grace_s,
+        max_reserved_hosts=record.max_reserved_hosts,
         filters=_plugins(plugins.FILTERS, record.filters),
         weighers=_plugins(plugins.WEIGHERS, record.weighers),
     )

@@ -19,7 +19,7 @@ from scheduler_worker.engine.placement.search import Found, search
 from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.plugins import PluginError
 from scheduler_worker.engine.rules.quota import over_quota
-from scheduler_worker.engine.state.allocation import Allocation
+from scheduler_worker.engine.state.allocation import Allocation, set_priority
 from scheduler_worker.engine.state.world import World
 
 _MOST_REMEDIES_TRIED = 8
@@ -36,7 +36,7 @@ class Attempt:
 
     def run(self, demands: Sequence[Demand]) -> Found:
         """Leaves the claims in the world if every demand got one, and nothing otherwise."""
-        if over_quota(demands, self._world) or self._out_of_attempts():
+        if not self.is_allowed(demands):
             return Found([])
         mark = self._world.mark()
         try:
@@ -45,6 +45,10 @@ class Attempt:
             self._world.undo_to(mark)
             self._fault = fault
             return Found([])
+
+    def is_allowed(self, demands: Sequence[Demand]) -> bool:
+        """Whether it could be placed, given room."""
+        return not (over_quota(demands, self._world) or self._out_of_attempts())
 
     def refusal(self, demands: Sequence[Demand], found: Found) -> Refusal:
         """Why `run` failed: the first reason that applies to the whole request."""
@@ -68,19 +72,19 @@ class Attempt:
     def _search(self, demands: Sequence[Demand]) -> Found:
         mark = self._world.mark()
         self.free_failed_boots(demands)
-        found = search(demands, self._world, self._claim, partial(self._spare, demands))
+        found = search(demands, self._world, self.claim, partial(self.budget, demands))
         if len(found.choices) < len(demands):
             self._world.undo_to(mark)
         return found
 
-    def _spare(self, demands: Sequence[Demand]) -> Budget:
+    def budget(self, demands: Sequence[Demand]) -> Budget:
         """What the request has left for work that can be left out."""
         if self._budget is None:
             self._budget = Budget(self._world.fleet)
             self._budget.require_for(demands)
         return self._budget
 
-    def _claim(self, demand: Demand, choice: Choice) -> None:
+    def claim(self, demand: Demand, choice: Choice) -> None:
         request, world, site = self._request, self._world, choice.site
         if request.request_id:
             site["claim"] = request.request_id
@@ -97,6 +101,9 @@ class Attempt:
         failed = self._failed_boots.get(demand.instance_id)
         if failed:
             allocation["tried"] = hosts_tried(failed)
+            set_priority(allocation, failed.get("priority", 0), "preemptible" in failed)
+        elif request.priority or request.preemptible:
+            set_priority(allocation, request.priority, request.preemptible)
         if rules := failed.get("rules") if failed else self._rules:
             allocation["rules"] = rules
         world.set(demand.instance_id, allocation)
@@ -134,7 +141,7 @@ class Attempt:
         with world.trial():
             self.free_failed_boots(demands)
             for demand, choice in zip(demands, found.choices, strict=False):
-                self._claim(demand, choice)
+                self.claim(demand, choice)
             discount_source(stuck, world)
             verdicts = Verdicts(stuck, world)
             refusal = hosts_refusal(stuck, world, verdicts)
@@ -148,14 +155,14 @@ class Attempt:
             reason = Reason.SEARCH_EXHAUSTED
             summary = "The search for hosts that keep all the rules together reached its bound"
             details = f"{summary}. {details}"
-        working = self._working(ideas, self._spare(demands))
+        working = self._working(ideas, self.budget(demands))
         return replace(refusal, reason=reason, summary=summary, details=details, remedies=working)
 
     def _never_fitting(self, demands: Sequence[Demand]) -> Demand | None:
         """The first demand that no host would suit even if empty and ready."""
         for demand in demands[:1] if self._request.action == "place" else demands:
             cost = costs.of_verdicts(demand, self._world.fleet)
-            if demand is not demands[0] and not self._spare(demands).spend(cost):
+            if demand is not demands[0] and not self.budget(demands).spend(cost):
                 return None
             verdicts = Verdicts(demand, self._world)
             if not verdicts.fits.any() and REASONS[verdicts.furthest] == Reason.NEVER_FITS:

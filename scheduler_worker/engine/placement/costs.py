@@ -86,6 +86,21 @@ def of_counting(demand: Demand, fleet: Fleet) -> int:
     return (1 + len(demand.groups) + 3 * pooled) * (100 + len(fleet.hosts) // 10)
 
 
+def of_obstacles(demand: Demand, fleet: Fleet) -> int:
+    """Of finding what each host lacks, and putting the hosts in that order."""
+    return of_verdicts(demand, fleet) + (2 + len(demand.resources)) * (10 + len(fleet.hosts) // 50)
+
+
+def of_reading_vms(count: int) -> int:
+    """Of fetching one host's VMs from the ledger."""
+    return 400 + 15 * count
+
+
+def of_setting_aside(entries: int) -> int:
+    """Of taking VMs, reserved places or places in groups out of a world, and putting them back."""
+    return 30 * entries
+
+
 def _of_test(test: Constraint, fleet: Fleet) -> int:
     values, items, characters, _ = _census(str(test.attribute), fleet)
     if test.op in PATTERN_OPS:

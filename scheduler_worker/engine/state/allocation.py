@@ -11,13 +11,16 @@ from pydantic import Field, StringConstraints
 from typing_extensions import TypedDict  # pydantic cannot check typing's before Python 3.12
 
 from scheduler_worker.contract.fields import INSTANCES, Name, Text
-from scheduler_worker.contract.requests import Group
+from scheduler_worker.contract.requests import Group, Priority
 
 HOST, POOL, PROJECT = "host/", "pool/", "project/"
 """An owner is one of these prefixes and a name. Names have no slash, so none can collide."""
 
 BUILDS = "/builds"
 """The counter of a host's unconfirmed holds."""
+
+PREEMPTIBLE = "/preemptible"
+"""The counter of a host's preemptible VMs. `/preemptible/BAND/RESOURCE` counts what they use."""
 
 ONE = 1000
 
@@ -72,6 +75,10 @@ class Allocation(TypedDict):
     """The latest pairs of claim and `confirm` or `abort`, to tell a repeat from a mismatch."""
     source: NotRequired[Name]
     """The system whose import lists it."""
+    priority: NotRequired[Priority]
+    preemptible: NotRequired[Literal[True]]
+    preempted_by: NotRequired[Name]
+    """The waiting request that has named it as a victim. Only the ledger sets and clears it."""
 
 
 class Account(TypedDict, total=False):
@@ -102,6 +109,22 @@ def membership(group: Group) -> Membership:
     return member
 
 
+def set_priority(allocation: Allocation, priority: int, preemptible: bool) -> None:
+    allocation.pop("priority", None)
+    allocation.pop("preemptible", None)
+    if priority:
+        allocation["priority"] = priority
+    if preemptible:
+        allocation["preemptible"] = True
+
+
+def band(priority: int) -> int:
+    """Rounded down to zero or a power of two, either side of it, so that a host has few bands."""
+    if priority < 0:
+        return -(1 << (-priority - 1).bit_length())
+    return 1 << priority.bit_length() >> 1
+
+
 def sites(allocation: Allocation) -> list[Site]:
     target = allocation.get("target")
     return [allocation["site"], target] if target else [allocation["site"]]
@@ -114,7 +137,7 @@ def footprint(allocation: Allocation) -> Charges:
     of each amount.
     """
     site = allocation["site"]
-    if "target" not in allocation and "expires" not in allocation:
+    if not ("target" in allocation or "expires" in allocation or "preemptible" in allocation):
         return site["charges"]
     charges: Charges = {}
     for part in sites(allocation):
@@ -124,6 +147,10 @@ def footprint(allocation: Allocation) -> Charges:
                 held[resource] = max(amount, held.get(resource, 0))
     if "expires" in allocation:
         charges[HOST + site["host"]][BUILDS] = ONE
+    if "preemptible" in allocation and "target" not in allocation:
+        host, prefix = HOST + site["host"], f"{PREEMPTIBLE}/{band(allocation.get('priority', 0))}/"
+        plain = {prefix + name: n for name, n in site["charges"][host].items() if "/" not in name}
+        charges[host] |= plain | {PREEMPTIBLE: ONE}
     return charges
 
 

@@ -17,6 +17,8 @@ class Policy:
     """The most unconfirmed holds on one host."""
     max_attempts: int = 3
     """How many hosts a VM may fail to boot on."""
+    grace_s: float = 30
+    max_reserved_hosts: int | None = None
     filters: Mapping[str, Plugin] = field(default_factory=dict)
     weighers: Mapping[str, Plugin] = field(default_factory=dict)
     """With `filters`, the site's own, by name."""

@@ -70,6 +70,10 @@ class Table:
     def used(self, name: str, resource: str) -> int:
         return self._used[name].get(resource, 0) if name in self._used else 0
 
+    def used_by(self, name: str) -> Mapping[str, int]:
+        """Each of one row's counters."""
+        return self._used.get(name, {})
+
     def usage(self) -> Iterator[tuple[str, str, int]]:
         """Each name, resource and amount in use."""
         for name, used in self._used.items():

@@ -13,6 +13,7 @@ from scheduler_worker.engine.state.arrays import Mask
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.groups import GroupState, group_key, rule_of
 from scheduler_worker.engine.state.policy import Policy
+from scheduler_worker.engine.state.reservations import Place, Reservation, holder, kept_charges
 
 
 @dataclass(slots=True)
@@ -30,6 +31,8 @@ class World:
     """The hosts of which this worker has first pick, while it is losing races."""
     read_residents: Callable[["World", Sequence[str]], Iterable[str]] | None = None
     """For a world that lacks some instances: it adds those of these hosts, and names them."""
+    reservations: dict[str, Reservation] = field(default_factory=dict)
+    """By request, all those that the fleet has counted as used."""
     _undo: list[Callable[[], object]] = field(default_factory=list)
 
     def group(self, project: str, name: str) -> GroupState:
@@ -50,6 +53,15 @@ class World:
         """Replace what an instance holds, with every charge and group that follows from it."""
         old = self._replace(instance_id, allocation)
         self._undo.append(partial(self._replace, instance_id, old))
+
+    def reserve(self, request_id: str, new: Reservation | None) -> None:
+        """Replace the room that is kept for a request."""
+        old = self.reservations.get(request_id)
+        for reservation, sign in ((old, -1), (new, 1)):
+            for place in reservation["places"] if reservation else ():
+                self._keep(request_id, place, sign)
+        self._note(request_id, new)
+        self._undo.append(partial(self._note, request_id, old))
 
     def discount(self, charges: Charges) -> None:
         """Count these amounts as free."""
@@ -78,6 +90,27 @@ class World:
             yield
         finally:
             self.undo_to(mark)
+
+    def _note(self, request_id: str, reservation: Reservation | None) -> None:
+        self.reservations.pop(request_id, None)
+        if reservation:
+            self.reservations[request_id] = reservation
+
+    def _keep(self, request_id: str, place: Place, sign: int) -> None:
+        site, name = place["site"], holder(request_id, place)
+        keys = ((group_key(place["project"], m["name"]), m) for m in place.get("groups", ()))
+        at_hand = [(self.groups[key], member) for key, member in keys if key in self.groups]
+
+        def book(sign: int) -> None:
+            self.fleet.charge(site["charges"], sign)
+            self.fleet.charge(kept_charges(site["charges"]), sign)
+            for group, member in at_hand:
+                group.rule, group.size = rule_of(member), group.size + sign
+                domains = [site["domains"][member["name"]]] if sign > 0 else []
+                group.put(name, member.get("partition", ""), domains)
+
+        book(sign)
+        self._undo.append(partial(book, -sign))
 
     def _set_status(self, status: NDArray[Any], hosts: Iterable[str], value: Any) -> None:
         rows = [self.fleet.hosts.rows[host] for host in hosts]

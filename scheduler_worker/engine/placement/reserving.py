@@ -1,0 +1,238 @@
+"""Where a refused request keeps room while it waits."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler_worker.contract import limits
+from scheduler_worker.contract.requests import Request
+from scheduler_worker.engine.placement import costs
+from scheduler_worker.engine.placement.attempt import Attempt
+from scheduler_worker.engine.placement.choice import Choice, choose
+from scheduler_worker.engine.placement.preemption import Preemption, TooCostlyError
+from scheduler_worker.engine.placement.stepwise import Obstacles, meets, only, stepwise
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.groups import POLICIES
+from scheduler_worker.engine.rules.plugins import PluginError
+from scheduler_worker.engine.state.allocation import (
+    HOST,
+    POOL,
+    Allocation,
+    Charges,
+    Site,
+    domains_of,
+    footprint,
+)
+from scheduler_worker.engine.state.arrays import Mask
+from scheduler_worker.engine.state.reservations import (
+    KEPT,
+    Place,
+    Reservation,
+    Victim,
+    holder,
+    hosts_of,
+    kept,
+    size_of,
+)
+from scheduler_worker.engine.state.world import World
+
+_MOST_HOSTS_TRIED = 64
+_LEAST_HOST_LIMIT = 8
+_NONE, _NO_VICTIM = "No room is kept", "No VM is preempted"
+
+
+class Keeping(NamedTuple):
+    reservation: Reservation | None
+    note: str = ""
+    """Why it has less than it asked for."""
+    claims: Sequence[Allocation] = ()
+    """What each instance would hold, were the room free."""
+    victims: Mapping[str, Allocation] = {}
+    """Those to be named now."""
+    leaving: Sequence[str] = ()
+    """Those that were named before, and that the claims count on too."""
+    passed: Sequence[str] = ()
+    """The requests whose room the claims would take, this one included."""
+    is_change: bool = False
+    """Whether it is other than what the request has."""
+
+
+class Reserving:
+    """Make it before the reservations that the request passes are taken out of the world."""
+
+    def __init__(
+        self,
+        request: Request,
+        demands: Sequence[Demand],
+        attempt: Attempt,
+        world: World,
+        own: Reservation | None,
+    ) -> None:
+        self._request, self._demands, self._attempt = request, demands, attempt
+        self._world, self._own, self._budget = world, own, attempt.budget(demands)
+        self._others = dict(world.reservations)
+        self._asked = dict(zip(request.instance_ids, request.reserve_on, strict=False))
+        self._lack = 0.0
+
+    def run(self) -> Keeping:
+        own = self._own
+        found = Keeping(None, f"{_NONE}: the project's quota does not allow the request")
+        if self._attempt.is_allowed(self._demands):
+            with self._world.trial():
+                self._join_affinity_groups()
+                found = self._best()
+        if found.reservation and (excess := self._past_a_limit(found.reservation)):
+            found = Keeping(None, excess)
+        if own and own["victims"] and not found.reservation:
+            return Keeping({**own, "places": []}, found.note)  # so that it names no others
+        return found
+
+    def _best(self) -> Keeping:
+        if not self._request.preempt:
+            return self._nearest()
+        found, is_awaiting = self._preempting(), self._own and self._own["victims"]
+        if found.reservation or not (self._request.reserve or is_awaiting):
+            return found
+        nearest = self._nearest()
+        return nearest._replace(note=". ".join(filter(None, (found.note, nearest.note))))
+
+    def _preempting(self) -> Keeping:
+        request, world, held = self._request, self._world, self._held()
+        everyone = [*self._others.values(), *([self._own] if self._own else [])]
+        preemption = Preemption(request, self._demands, self._attempt, world, everyone)
+        with world.trial():
+            try:
+                if not preemption.run(self._own):
+                    return Keeping(
+                        None, f"{_NO_VICTIM}: stopping all that may be stopped would not make room"
+                    )
+            except (TooCostlyError, PluginError):
+                return Keeping(None, f"{_NO_VICTIM}: the search for victims could not be finished")
+            found = self._kept(held, preemption.victims)
+        is_met = meets(found.claims)
+        leaving = [name for name, vm in preemption.leaving.items() if is_met(vm["site"])]
+        return found._replace(leaving=leaving)
+
+    def _nearest(self) -> Keeping:
+        """Where least must come free. It stays where it is until another place lacks less."""
+        current = hosts_of(self._own) if self._own else {}
+        tries = [current, self._asked] if current and current != self._asked else [self._asked]
+        found = [each for hosts in tries if (each := self._on(hosts))]
+        if not found:
+            return Keeping(None, f"{_NONE}: no host would do even if its VMs left")
+        return min(found, key=lambda each: each[0])[1]
+
+    def _on(self, hosts: Mapping[str, str]) -> tuple[float, Keeping] | None:
+        """With how much is lacking there."""
+        self._lack, held = 0.0, self._held()
+        with self._world.trial():
+            if not stepwise(self._attempt, self._demands, self._world, hosts, self._as_if_free):
+                return None
+            return round(self._lack, 6), self._kept(held, {})
+
+    def _as_if_free(self, demand: Demand, within: Mask) -> Choice | None:
+        world, budget = self._world, self._budget
+        if not budget.spend(costs.of_obstacles(demand, world.fleet)):
+            return None
+        obstacles = Obstacles(demand, world)
+        lack = obstacles.lack()
+        rows = np.flatnonzero(within & obstacles.suitable & obstacles.groups_allow)
+        for row in rows[np.argsort(lack[rows], kind="stable")][:_MOST_HOSTS_TRIED].tolist():
+            if not budget.spend_on_choice(demand):
+                break
+            host = world.fleet.hosts.names[row]
+            short = [name for name, missing in obstacles.missing.items() if missing[row]]
+            with world.trial():
+                world.discount(self._could_come_free(host, short))
+                if choice := choose(demand, world, only(host, world)):
+                    self._lack += lack.item(row)
+                    return choice
+        return None
+
+    def _could_come_free(self, host: str, short: Sequence[str]) -> Charges:
+        """What other VMs use of the host, and in its pools of the resources that it is short of."""
+        fleet = self._world.fleet
+        owners = {HOST + host: fleet.hosts.used_by(host)}
+        pools = [pool for pool in fleet.properties[host].pools if pool in fleet.pools.rows]
+        owners |= {POOL + pool: fleet.pools.used_by(pool) for pool in pools}
+        charges = {
+            owner: {
+                name: amount - used.get(kept(name), 0)
+                for name, amount in used.items()
+                if not name.startswith(KEPT) and (owner.startswith(HOST) or name in short)
+            }
+            for owner, used in owners.items()
+        }
+        for allocation in self._held().values():
+            for owner, amounts in footprint(allocation).items():
+                for name in amounts.keys() & charges.get(owner, ()):
+                    charges[owner][name] -= amounts[name]
+        return charges
+
+    def _held(self) -> dict[str, Allocation]:
+        """What the request's instances hold in the world as it stands."""
+        instances = self._world.instances
+        return {name: instances[name] for name in self._request.instance_ids if name in instances}
+
+    def _kept(self, held: Mapping[str, Allocation], victims: Mapping[str, Allocation]) -> Keeping:
+        """The claims that are in the world, as a reservation."""
+        own, claims = self._own, self._held()
+        places = [_place(name, claim, held.get(name)) for name, claim in claims.items()]
+        named = [Victim(instance_id=n, host=vm["site"]["host"]) for n, vm in victims.items()]
+        last = max((other["order"] for other in self._others.values()), default=0)
+        reservation = Reservation(
+            project=self._demands[0].project,
+            priority=self._request.priority,
+            order=own["order"] if own else last + 1,
+            places=[place for place in places if place["site"]["charges"]],
+            victims=named or (own["victims"] if own else []),
+            has_preempted=bool(named or (own and own["has_preempted"])),
+        )
+        return Keeping(reservation, claims=list(claims.values()), victims=victims)
+
+    def _past_a_limit(self, new: Reservation) -> str:
+        """Those that it passes count only towards the size of the ledger."""
+        hosts, most = len(self._world.fleet.hosts), self._world.policy.max_reserved_hosts
+        most = max(_LEAST_HOST_LIMIT, hosts // 10) if most is None else most
+        ahead = [new, *self._world.reservations.values()]
+        ours = [each for each in ahead if each["project"] == new["project"]]
+        for whose, counted, limit in (("a project", ours, most), ("the cell", ahead, hosts // 2)):
+            if len({h for each in counted for h in hosts_of(each).values()}) > max(most, limit):
+                return f"{_NONE}: {whose} may reserve on at most {max(most, limit):,} hosts"
+        for whose, counted, limit in (
+            ("a project", ours, limits.MAX_RESERVED_BY_PROJECT),
+            ("the cell", [new, *self._others.values()], limits.MAX_RESERVED),
+        ):
+            if sum(map(size_of, counted)) > limit:
+                return f"{_NONE}: {whose} may have at most {limit:,} reserved places and victims"
+        return ""
+
+    def _join_affinity_groups(self) -> None:
+        """Let other reservations count as members, so that a group reserves in one domain."""
+        first, world = self._demands[0], self._world
+        binding = [each for each in first.groups if POLICIES[each["policy"]].binds_members]
+        for request_id, other in world.reservations.items() if binding and not first.source else ():
+            for place in other["places"] if other["project"] == first.project else ():
+                site = Site(**{**place["site"], "charges": {}})
+                if groups := [each for each in binding if each["name"] in site.get("domains", ())]:
+                    member = Allocation(project=first.project, site=site, groups=groups)
+                    world.set(holder(request_id, place), member)
+
+
+def _place(name: str, claim: Allocation, held: Allocation | None) -> Place:
+    new, before = claim.get("target", claim["site"]), held["site"]["charges"] if held else {}
+    growth = {
+        owner: {r: more for r, n in amounts.items() if (more := n - had.get(r, 0)) > 0}
+        for owner, amounts in new["charges"].items()
+        for had in [before.get(owner, {})]
+    }
+    site = Site(host=new["host"], charges={owner: each for owner, each in growth.items() if each})
+    place = Place(instance_id=name, project=claim["project"], site=site)
+    for member in claim.get("groups", ()):
+        policy, domain = POLICIES[member["policy"]], new.get("domains", {}).get(member["name"])
+        if policy.is_hard and domain and not (held and domain in domains_of(held, member["name"])):
+            site.setdefault("domains", {})[member["name"]] = domain
+            if not policy.binds_members:
+                place.setdefault("groups", []).append(member)
+    return place
