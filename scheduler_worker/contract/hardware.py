@@ -1,7 +1,7 @@
 """How a VM's amounts must lie on a host's nodes and devices, and how they came to lie."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -76,7 +76,7 @@ class HardwareRules(Record):
 
 
 def check_amounts(
-    numa: Numa | None, devices: Mapping[str, DeviceRule], resources: Mapping[str, float]
+    numa: Numa | None, devices: Iterable[str], resources: Mapping[str, float]
 ) -> None:
     """Raises ValueError if no host could lay these amounts out so."""
     for kind in devices:

@@ -15,6 +15,7 @@ from scheduler_worker.contract.fields import Json, to_milli
 from scheduler_worker.contract.hosts import Host, Pool, Quota
 from scheduler_worker.contract.patches import differences
 from scheduler_worker.engine.state.allocation import HOST, POOL, PROJECT
+from scheduler_worker.engine.state.hardware import counters
 from scheduler_worker.engine.state.matching import domain_name
 from scheduler_worker.ledger import changes
 from scheduler_worker.ledger.connection import ConflictError, Ledger, LedgerUnavailableError
@@ -94,7 +95,12 @@ class Revision:
         item["layers"] = self.after.layers_text or None
         if self.verdict == "unchanged":
             return item
-        return item | {"definition": self.after.definition, "cordon": cordon} | _limits(self.record)
+        item |= {"definition": self.after.definition, "cordon": cordon} | _limits(self.record)
+        if self.before.definition and not isinstance(self.record, Quota):
+            before = type(self.record).model_validate_json(self.before.definition)
+            dropped = counters.dropped(before, self.record)
+            item["dropped"] = [[counter, counters.spoken(counter)] for counter in dropped] or None
+        return item
 
 
 Revise = Callable[[str, Layers | None], Layers]
@@ -185,7 +191,7 @@ def _limits(record: Definition) -> Json:
         return {"limits": {r: to_milli(most) for r, most in record.limits.items()} or None}
     stock = record.inventory.items()
     item: Json = {
-        "limits": {r: each.capacity_milli for r, each in stock if each.enforced} or None,
+        "limits": counters.limits_of(record) or None,
         "min_free": {r: to_milli(each.min_free) for r, each in stock if each.min_free} or None,
     }
     if isinstance(record, Host):

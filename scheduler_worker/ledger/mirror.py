@@ -140,7 +140,10 @@ def update_fleet(
     for owner, account in accounts.items():
         name, table = owner.partition("/")[2], fleet.table_of(owner)
         if table is not None:
-            if account:
+            if account and name in fleet.hardware.hosts and table is fleet.hosts:
+                plain = fleet.hardware.apply_usage(name, account.get("used", {}))
+                table.apply_account(name, account | {"used": plain})
+            elif account:
                 table.apply_account(name, account)
         elif account and "revision" in account:
             fleet.quotas[name] = account

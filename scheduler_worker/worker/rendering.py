@@ -11,7 +11,7 @@ from scheduler_worker.engine.explain.outcome import FunnelStep, NearMiss, Refusa
 from scheduler_worker.engine.placement.choice import Choice
 from scheduler_worker.engine.placement.planner import Decision
 from scheduler_worker.engine.rules.rule import RuleId
-from scheduler_worker.engine.state.allocation import Allocation
+from scheduler_worker.engine.state.allocation import Allocation, Site
 from scheduler_worker.engine.state.storage import copies
 from scheduler_worker.runtime.ids import event_head
 
@@ -84,12 +84,29 @@ def render_amounts(milli: Mapping[str, int]) -> Json:
     return {resource: from_milli(amount) for resource, amount in milli.items()}
 
 
+def render_hardware(site: Site) -> Json:
+    """A site's `numa` and `devices`, if it has any."""
+    found: Json = {}
+    if "numa" in site:
+        found["numa"] = [
+            {"node": node["node"], "resources": render_amounts(node.get("resources", {}))}
+            | {"cpus": [], "emulator_cpus": [], "idle_cpus": [], "page_kb": None}
+            | {name: value for name, value in node.items() if name not in ("resources", "emulator")}
+            for node in site["numa"]
+        ]
+    if "devices" in site:
+        found["devices"] = [{**d, "amount": from_milli(d["amount"])} for d in site["devices"]]
+    return found
+
+
 def _selection(choice: Choice, allocation: Allocation) -> Json:
     found: Json = {
         "instance_id": choice.instance_id,
         "host": choice.site["host"],
         "pools": choice.pools,
     }
+    if "numa" in choice.site or "devices" in choice.site:
+        found |= render_hardware(choice.site)
     if "target" in allocation:
         found["from_host"] = allocation["site"]["host"]
         found["copies"] = render_amounts(copies(allocation["site"], choice.site))

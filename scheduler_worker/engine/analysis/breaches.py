@@ -7,6 +7,7 @@ from scheduler_worker.engine.rules.groups import POLICIES
 from scheduler_worker.engine.state.allocation import BUILDS
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.groups import GroupRule, GroupState
+from scheduler_worker.engine.state.hardware.counters import MEMORY, ORDINARY, spoken
 from scheduler_worker.engine.state.world import World
 
 Breach = tuple[str, str]
@@ -21,6 +22,11 @@ def overfull(fleet: Fleet) -> Iterator[Breach]:
             if used > (stock := table.stock(name, resource)).capacity
             and resource not in (INSTANCES, BUILDS)
             and (stock.is_enforced or not table.lists(name, resource))
+        ]
+        found += [
+            (ORDINARY if counter == MEMORY else spoken(counter), name, used, limit)
+            for name in (fleet.hardware.hosts if table is fleet.hosts else ())
+            for counter, used, limit in fleet.hardware.overfull(name)
         ]
         for resource, name, used, capacity in sorted(found):
             usage = f"{from_milli(used)} of {from_milli(capacity)}"

@@ -14,9 +14,9 @@ from scheduler_worker.engine.placement.budget import Budget
 from scheduler_worker.engine.placement.choice import choose
 from scheduler_worker.engine.placement.demands import demands
 from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.hardware.copies import is_counted_exactly
 from scheduler_worker.engine.rules.registry import fitting
 from scheduler_worker.engine.rules.slots import (
-    PLENTY,
     affinity_areas,
     host_limits,
     host_slots,
@@ -25,7 +25,7 @@ from scheduler_worker.engine.rules.slots import (
     shared_limits,
 )
 from scheduler_worker.engine.state.allocation import ONE, Allocation
-from scheduler_worker.engine.state.arrays import Mask, Rows
+from scheduler_worker.engine.state.arrays import PLENTY, Mask, Rows
 from scheduler_worker.engine.state.world import World
 
 
@@ -82,7 +82,10 @@ class _Counter:
         if fits >= PLENTY:
             return Count(PLENTY, False, None)
         # A site's own filter may change its answer as the hosts fill.
-        exact = not fits or (is_exact(shared) and not (areas.any() or self._world.policy.filters))
+        varies = self._world.policy.filters or not is_counted_exactly(
+            self._demand, self._world.fleet
+        )
+        exact = not fits or (is_exact(shared) and not (areas.any() or varies))
         if not exact and (placed := self._simulate(rows, fits)) is not None:
             fits, exact = placed, True
         return Count(fits, exact, limited_by)

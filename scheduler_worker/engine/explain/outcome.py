@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from scheduler_worker.contract.constraints import Constraint
 from scheduler_worker.contract.events import Reason
+from scheduler_worker.contract.fields import Json
 from scheduler_worker.engine.rules.rule import Detail, RuleId, Stage
 
 
@@ -31,6 +32,8 @@ class Change(StrEnum):
 
     RESOURCES = "resources"
     INSTANCES = "instances"
+    NUMA = "numa"
+    DEVICES = "devices"
     QUOTA = "quota"
     UNCORDON = "uncordon"
     HEARTBEAT = "heartbeat"
@@ -43,7 +46,7 @@ class Remedy(NamedTuple):
 
     text: str
     change: Change
-    value: str | int | dict[str, float] | Constraint
+    value: str | int | Json | Constraint
 
 
 @dataclass(frozen=True, slots=True)

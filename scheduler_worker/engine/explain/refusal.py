@@ -7,7 +7,7 @@ from scheduler_worker.contract.fields import from_milli
 from scheduler_worker.engine.explain.outcome import NearMiss, Refusal
 from scheduler_worker.engine.explain.verdicts import Verdicts
 from scheduler_worker.engine.rules.demand import Demand
-from scheduler_worker.engine.rules.filters import resources
+from scheduler_worker.engine.rules.filters import hardware, resources
 from scheduler_worker.engine.rules.quota import Excess
 from scheduler_worker.engine.rules.rule import RuleId, Stage
 from scheduler_worker.engine.state.world import World
@@ -34,6 +34,11 @@ def hosts_refusal(demand: Demand, world: World, verdicts: Verdicts) -> Refusal:
     main = closest[0].rule
     needed = demand.resources[main.subject] if main.filter == resources.FILTER.id else None
     summary, lead = _headline(stage, closest[0].text, needed)
+    if main.filter == hardware.FILTER.id:
+        text = closest[0].text
+        summary, lead = f"No suitable host has enough {text}", f"Not enough {text}"
+        if stage == Stage.SIZE:
+            summary, lead = f"{summary}, even if empty", f"{lead} on any host, even if empty"
     of_the_site = _site_rules_at_work(demand, verdicts)
     if of_the_site and stage == Stage.RULES:
         summary = f"No host meets both the request's rules and the site's {of_the_site}"

@@ -8,11 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_worker.contract.fields import from_milli
+from scheduler_worker.engine.explain.hardware_remedies import laid_out, most_of, other_layouts
 from scheduler_worker.engine.explain.outcome import Change, Remedy
 from scheduler_worker.engine.explain.verdicts import Verdicts
 from scheduler_worker.engine.rules.demand import Demand
-from scheduler_worker.engine.rules.filters import constraints, groups, readiness, resources
+from scheduler_worker.engine.rules.filters import (
+    constraints,
+    groups,
+    hardware,
+    readiness,
+    resources,
+)
 from scheduler_worker.engine.rules.groups import rule_text
+from scheduler_worker.engine.rules.hardware.need import emulator_cost
 from scheduler_worker.engine.rules.quota import Excess
 from scheduler_worker.engine.rules.rule import RuleId
 from scheduler_worker.engine.rules.supply import spare
@@ -32,6 +40,7 @@ def ideas(
 ) -> Iterator[Idea]:
     """What might help, judged by the verdicts on the instance at which the search got stuck."""
     yield from _smaller(demands, stuck, fleet, verdicts)
+    yield from _other_layouts(demands, stuck, fleet, verdicts)
     yield from _more_hosts(demands, fleet, verdicts)
     yield from _fewer_rules(demands, stuck, fleet, verdicts)
 
@@ -53,13 +62,29 @@ def _smaller(
     demands: Sequence[Demand], stuck: Demand, fleet: Fleet, verdicts: Verdicts
 ) -> Iterator[Idea]:
     for resource, needed in stuck.resources.items():
-        suitable = verdicts.passing_all_but(RuleId(resources.FILTER.id, resource))
-        most = int((spare(stuck, resource, fleet) * suitable).max(initial=0))
-        if 0 < most < needed:
-            smaller = [replace(d, resources={**d.resources, resource: most}) for d in demands]
+        rule = RuleId(resources.FILTER.id, resource)
+        room = most_of(resource, spare(stuck, resource, fleet), stuck, fleet)
+        most = int((room * verdicts.passing_all_but(rule, hardware.FILTER.id)).max(initial=0))
+        extra = emulator_cost(stuck.hardware) if resource == "pcpu" else 0
+        if 0 < most < needed - extra:
+            smaller = [
+                replace(d, resources={**d.resources, resource: most + extra}) for d in demands
+            ]
             amount = from_milli(most)
             text = f"fits with {resource} {amount}"
             yield Idea(Remedy(text, Change.RESOURCES, {resource: amount}), smaller)
+
+
+def _other_layouts(
+    demands: Sequence[Demand], stuck: Demand, fleet: Fleet, verdicts: Verdicts
+) -> Iterator[Idea]:
+    if verdicts.passing_all_but(RuleId(resources.FILTER.id, "pcpu"), hardware.FILTER.id).any():
+        for remedy, layout in other_layouts(stuck, fleet):
+            alike = (d.hardware == stuck.hardware for d in demands)
+            changed = [
+                laid_out(d, layout) if same else d for d, same in zip(demands, alike, strict=True)
+            ]
+            yield Idea(remedy, changed)
 
 
 def _more_hosts(demands: Sequence[Demand], fleet: Fleet, verdicts: Verdicts) -> Iterator[Idea]:

@@ -54,9 +54,9 @@ class Verdicts:
                 texts[step.stopped] = step.check.text
         return list(texts)
 
-    def passing_all_but(self, rule: RuleId) -> Mask:
-        """The hosts that would fit without this rule."""
-        own = [step for step in self._steps if step.rule == rule]
+    def passing_all_but(self, rule: RuleId, whole_filter: str = "") -> Mask:
+        """The hosts that would fit without this rule, and without any of that filter's."""
+        own = [s for s in self._steps if s.rule == rule or s.rule.filter == whole_filter]
         passes: Mask = self._failures == sum(~step.check.passes for step in own)
         return passes
 
@@ -91,6 +91,8 @@ class Verdicts:
         for resource, amount in resources.items():
             lack += np.maximum(amount - spare(self._demand, resource, self._fleet), 0) / amount
         for step in self._steps:
+            if step.check.lack:
+                lack += step.check.lack() / len(self._steps)
             if step.stage == Stage.RULES:
                 # A host that the VM is leaving is no near miss, whatever the others break.
                 rules = len(self._steps) if step.rule.filter == excluded.FILTER.id else 1

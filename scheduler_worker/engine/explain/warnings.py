@@ -11,6 +11,7 @@ import numpy as np
 from scheduler_worker.contract.constraints import Constraint
 from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.hardware.machine import WHOLE
 from scheduler_worker.engine.state.matching import needs_a, unreadable_as
 
 MOST_HINTS = 5
@@ -34,7 +35,7 @@ def warnings_for(demand: Demand, fleet: Fleet) -> list[str]:
 
     scopes = tuple([member["scope"] for member in demand.groups])
     key = ("warnings", *demand.resources, demand.constraints, demand.preferences, scopes)
-    return fleet.cached(key, build)
+    return fleet.cached((key, demand.hardware) if demand.hardware else key, build)
 
 
 def _warnings(demand: Demand, fleet: Fleet) -> Iterator[str]:
@@ -52,11 +53,23 @@ def _warnings(demand: Demand, fleet: Fleet) -> Iterator[str]:
         if not fleet.has_attribute(name)
         and not (fleet.pool_attributes and fleet.pools_as_hosts().has_attribute(name))
     ]
+    models = fleet.device_models
+    unknown += [
+        (f"No device has the attribute {name}", name, lambda: models.attribute_names)
+        for rule in (demand.hardware.devices if demand.hardware else ())
+        for name in dict.fromkeys(
+            str(t.attribute) for c in rule.constraints for t in c.constraint.tests()
+        )
+        if name not in models.attribute_names
+    ]
     for position, (warning, name, known) in enumerate(unknown):
         nearest = _nearest(name, known()) if position < MOST_HINTS else None
         yield f"{warning}; the nearest is {nearest}" if nearest else warning
     for test in tests:
         yield from _unreadable(test, fleet)
+    is_unpinned = "pcpu" in demand.resources and not (demand.hardware and demand.hardware.numa)
+    if is_unpinned and any(b.empty[b.index[WHOLE]].any() for b in fleet.hardware.blocks.values()):
+        yield "Without numa, pcpu is only counted: no thread is chosen for it"
 
 
 def _unreadable(test: Constraint, fleet: Fleet) -> Iterator[str]:

@@ -8,11 +8,12 @@ from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.fields import INSTANCES, Json
 from scheduler_worker.contract.instances import Adoption
 from scheduler_worker.contract.patches import differences
+from scheduler_worker.contract.requests import Spec
+from scheduler_worker.engine.placement.adopted_hardware import held_by
 from scheduler_worker.engine.placement.choice import pools_for, site_on
 from scheduler_worker.engine.placement.demands import (
     check_group_rules,
     in_milli,
-    read_rules,
     stored_rules,
 )
 from scheduler_worker.engine.rules.demand import Demand
@@ -26,9 +27,12 @@ from scheduler_worker.engine.state.allocation import (
     pools_of,
     resources_of,
 )
+from scheduler_worker.engine.state.hardware.counters import hold
 from scheduler_worker.engine.state.world import World
 
 _UNEXPLAINED = "unexplained"
+_NO_RULES = Spec()
+_KEPT = {"labels", "numa", "devices"}
 
 
 def adopted(instance_id: str, vm: Adoption, world: World) -> Allocation:
@@ -39,10 +43,14 @@ def adopted(instance_id: str, vm: Adoption, world: World) -> Allocation:
     groups = [membership(group) for group in vm.groups]
     check_group_rules(vm.project, groups, world)
     old = world.instances.get(instance_id)
+    resources = in_milli(vm.resources)
+    nodes, devices = held_by(vm, resources, old["site"] if old else None, fleet)
+    if emulators := sum(node.get("emulator", 0) for node in nodes):
+        resources["pcpu"] = resources.get("pcpu", 0) + emulators
     demand = Demand(
         instance_id=instance_id,
         project=vm.project,
-        resources=in_milli(vm.resources),
+        resources=resources,
         groups=groups,
         strategy=world.policy.strategy,
     )
@@ -60,12 +68,11 @@ def adopted(instance_id: str, vm: Adoption, world: World) -> Allocation:
     allocation = Allocation(
         project=vm.project, site=site_on(vm.host, demand, fleet, pools), running=True
     )
+    if nodes or devices:
+        hold(allocation["site"], nodes, devices)
     if groups:
         allocation["groups"] = groups
-    if old and not vm.labels and (labels := read_rules(old, fleet).labels):
-        # A source that knows no labels must not erase them, and free the VM of its site rules.
-        vm = vm.model_copy(update={"labels": labels})
-    if rules := stored_rules(vm):
+    if rules := stored_rules(_rules_of(vm, old)):
         allocation["rules"] = rules
     if vm.source:
         allocation["source"] = vm.source
@@ -80,19 +87,33 @@ def adopted(instance_id: str, vm: Adoption, world: World) -> Allocation:
     return allocation
 
 
+def _rules_of(vm: Adoption, old: Allocation | None) -> Spec:
+    """A source that knows no labels or `hardware` must not erase them, and free the VM of rules."""
+    stored = Spec.model_validate_json(old["rules"]) if old and "rules" in old else _NO_RULES
+    hardware = vm.hardware or stored
+    fields = {name: getattr(vm, name) for name in Spec.model_fields}
+    kept = {
+        "labels": vm.labels or stored.labels,
+        "numa": hardware.numa,
+        "devices": hardware.devices,
+    }
+    return _NO_RULES.model_copy(update=fields | kept)
+
+
 def says_the_same(old: Allocation, new: Allocation) -> bool:
     """Whether an adoption describes the VM as the ledger already has it."""
     return (
         old["site"]["charges"] == new["site"]["charges"]
+        and old["site"].get("numa") == new["site"].get("numa")
         and old.get("groups") == new.get("groups")
         and _same_rules(json.loads(old.get("rules", "{}")), json.loads(new.get("rules", "{}")))
     )
 
 
 def _same_rules(old: Json, new: Json) -> bool:
-    """An adoption that states no rules, but for labels, accepts those that are stored."""
-    if new.keys() <= {"labels"}:
-        old = {key: value for key, value in old.items() if key == "labels"}
+    """An adoption that states no rules, but for those that it keeps, accepts the stored ones."""
+    if new.keys() <= _KEPT:
+        old = {key: value for key, value in old.items() if key in _KEPT}
     return not differences(old, new)
 
 

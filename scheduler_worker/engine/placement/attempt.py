@@ -14,7 +14,12 @@ from scheduler_worker.engine.explain.verdicts import Verdicts
 from scheduler_worker.engine.placement import costs
 from scheduler_worker.engine.placement.budget import Budget
 from scheduler_worker.engine.placement.choice import Choice, discount_source
-from scheduler_worker.engine.placement.demands import hosts_tried, replaced_rules, stored_rules
+from scheduler_worker.engine.placement.demands import (
+    changes_rules,
+    hosts_tried,
+    replaced_rules,
+    stored_rules,
+)
 from scheduler_worker.engine.placement.search import Found, search
 from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.plugins import PluginError
@@ -88,7 +93,7 @@ class Attempt:
         request, world, site = self._request, self._world, choice.site
         if request.request_id:
             site["claim"] = request.request_id
-        if request.replace_rules:
+        if demand.source and changes_rules(request):
             site["rules"] = replaced_rules(request, world.instances[demand.instance_id])
         if demand.source:
             world.set(demand.instance_id, {**world.instances[demand.instance_id], "target": site})

@@ -52,6 +52,9 @@ class Budget:
             ("cost", *conditions, scopes, resources),
             lambda: _cost_of_rules(conditions, scopes, resources, fleet),
         )
+        layouts = {demand.hardware for demand in distinct if demand.hardware}
+        if of_devices := sum(costs.of_device_tests(each, fleet) for each in layouts):
+            rules = rules | {"testing the devices' attributes": of_devices}
         choices = costs.of_choices(demands, fleet)
         self.require(rules | {_CHOOSING: choices + costs.of_verdicts(first, fleet)})
 

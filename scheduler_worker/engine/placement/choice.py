@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from scheduler_worker.engine.placement.assignment import assignment
 from scheduler_worker.engine.placement.ranking import best_rows
 from scheduler_worker.engine.rules.conditions import values_seen
 from scheduler_worker.engine.rules.demand import Condition, Demand
+from scheduler_worker.engine.rules.hardware.need import need_of
 from scheduler_worker.engine.rules.registry import fitting, weigh
 from scheduler_worker.engine.rules.supply import pool_spare
 from scheduler_worker.engine.state.allocation import (
@@ -17,6 +19,7 @@ from scheduler_worker.engine.state.allocation import (
 )
 from scheduler_worker.engine.state.arrays import Mask, Scores
 from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.hardware.counters import hold, is_hardware
 from scheduler_worker.engine.state.rulebook import SiteRule
 from scheduler_worker.engine.state.world import World
 
@@ -41,13 +44,18 @@ class Choice(NamedTuple):
     """The worker was keeping to its share of the hosts, to avoid races."""
 
 
-def choose(demand: Demand, world: World, within: Mask | None = None) -> Choice | None:
-    """The best host for a demand, if any fits. It changes nothing."""
+def choose(
+    demand: Demand, world: World, within: Mask | None = None, skip: int = 0
+) -> Choice | None:
+    """The best host for a demand, if any fits. It changes nothing.
+
+    `skip` passes over that many of the best places among that host's nodes and devices.
+    """
     if demand.source is None:
-        return _choose(demand, world, within)
+        return _choose(demand, world, within, skip)
     with world.trial():
         discount_source(demand, world)
-        return _choose(demand, world, within)
+        return _choose(demand, world, within, skip)
 
 
 def discount_source(demand: Demand, world: World) -> None:
@@ -58,10 +66,13 @@ def discount_source(demand: Demand, world: World) -> None:
     for owner, amounts in demand.source["charges"].items():
         if (table := world.fleet.table_of(owner)) is not None:
             name = owner.partition("/")[2]
-            charges[owner] = {
-                r: amount + max(0, table.used(name, r) - table.stock(name, r).capacity)
-                for r, amount in amounts.items()
-            }
+            plain = [r for r in amounts if not is_hardware(r)]
+            excess = {r: max(0, table.used(name, r) - table.stock(name, r).capacity) for r in plain}
+            if table is world.fleet.hosts:
+                excess |= {
+                    r: used - limit for r, used, limit in world.fleet.hardware.overfull(name)
+                }
+            charges[owner] = {r: amount + excess.get(r, 0) for r, amount in amounts.items()}
     world.discount(charges)
 
 
@@ -107,7 +118,7 @@ def scores_at(scores: dict[str, Scores], row: int) -> dict[str, float]:
     return {name: int(each.item(row) * 1e6 + 0.5) / 1e6 for name, each in scores.items()}
 
 
-def _choose(demand: Demand, world: World, within: Mask | None) -> Choice | None:
+def _choose(demand: Demand, world: World, within: Mask | None, skip: int) -> Choice | None:
     fleet = world.fleet
     fits = fitting(demand, world)
     if within is not None:
@@ -120,10 +131,15 @@ def _choose(demand: Demand, world: World, within: Mask | None) -> Choice | None:
     names = fleet.hosts.names
     host = names[rows[0]]
     pools = pools_for(host, demand, fleet)
+    site = site_on(host, demand, fleet, pools)
+    if need := need_of(demand, fleet):
+        if (parts := assignment(demand, need, host, world, skip)) is None:
+            return None
+        hold(site, *parts)
     return Choice(
         instance_id=demand.instance_id,
         row=rows[0],
-        site=site_on(host, demand, fleet, pools),
+        site=site,
         pools=pools,
         hosts_total=len(names),
         hosts_fitting=count,

@@ -6,12 +6,16 @@ before the work is done, and the same question always gets the same answer.
 """
 
 from collections.abc import Sequence
+from math import comb
 
 from scheduler_worker.contract.constraints import Constraint
+from scheduler_worker.contract.limits import MAX_DEVICES, MAX_THREADS
 from scheduler_worker.contract.patterns import PATTERN_OPS, compiled
 from scheduler_worker.engine.explain.warnings import MOST_HINTS
-from scheduler_worker.engine.rules.demand import Condition, Demand
+from scheduler_worker.engine.rules.demand import Condition, Demand, Layout
+from scheduler_worker.engine.rules.hardware.need import Need, need_of
 from scheduler_worker.engine.rules.suppliers import tested_resource
+from scheduler_worker.engine.state.allocation import ONE
 from scheduler_worker.engine.state.attributes import Census
 from scheduler_worker.engine.state.fleet import Fleet
 
@@ -61,6 +65,7 @@ def of_choice(demand: Demand, fleet: Fleet) -> int:
         + len(demand.groups) * (80 + hosts // 1000)
         + (hosts // 200 if demand.groups or demand.preferences else 0)
         + len(demand.preferences)
+        + of_hardware(demand, fleet)
         + len(demand.excluded) // 4
         + len(demand.keep) * (10 + hosts // 500)
         + sum(_of_showing(each, fleet) for each in demand.constraints)
@@ -77,13 +82,34 @@ def of_verdicts(demand: Demand, fleet: Fleet) -> int:
     """Of finding, for every host, the rule that stops it."""
     checks = 6 + 6 * len(demand.resources) + len(demand.constraints) + 3 * len(demand.groups)
     checks += len(demand.keep)
-    return checks * (8 + len(fleet.hosts) // 2000)
+    return checks * (8 + len(fleet.hosts) // 2000) + 8 * of_hardware(demand, fleet)
 
 
 def of_counting(demand: Demand, fleet: Fleet) -> int:
     """Of working out how many such VMs each domain and pool could take."""
     pooled = len(demand.resources.keys() & fleet.pools.resources)
-    return (1 + len(demand.groups) + 3 * pooled) * (100 + len(fleet.hosts) // 10)
+    on_hardware = 10 * of_hardware(demand, fleet)
+    return (1 + len(demand.groups) + 3 * pooled) * (100 + len(fleet.hosts) // 10) + on_hardware
+
+
+def of_hardware(demand: Demand, fleet: Fleet) -> int:
+    """Of finding the hosts whose nodes and devices would do, and a place in one."""
+    if not (need := need_of(demand, fleet)):
+        return 0
+    return fleet.cached(("cost of", need), lambda: _of_need(need, fleet))
+
+
+def of_device_tests(layout: Layout, fleet: Fleet) -> int:
+    """Of finding the devices that meet its constraints."""
+    models, devices = fleet.device_models, fleet.hardware.kinds.total()
+    conditions = [each for rule in layout.devices for each in rule.constraints]
+    names = {str(test.attribute) for each in conditions for test in each.constraint.tests()}
+    return (
+        len(layout.devices) * (30 * len(fleet.hardware.blocks) + devices // 50)
+        + of_hints(sum(not models.has_attribute(name) for name in names))
+        + sum(of_reading(name, models) for name in names)
+        + sum(of_condition(each, models) for each in conditions)
+    )
 
 
 def of_obstacles(demand: Demand, fleet: Fleet) -> int:
@@ -99,6 +125,19 @@ def of_reading_vms(count: int) -> int:
 def of_setting_aside(entries: int) -> int:
     """Of taking VMs, reserved places or places in groups out of a world, and putting them back."""
     return 30 * entries
+
+
+def _of_need(need: Need, fleet: Fleet) -> int:
+    kinds = len(need.devices)
+    sums = sum(each.policy == "required" for each in need.devices) + (need.page_kb == "any")
+    held = need.nodes + need.total("pcpu") // ONE + sum(each.devices for each in need.devices)
+    cost = 50 + 8 * min(held, MAX_THREADS + MAX_DEVICES)
+    for (nodes, sizes, devices), block in fleet.hardware.blocks.items():
+        cells = nodes * (3 + len(sizes)) * bool(need.nodes) + kinds * devices * (1 + nodes) // 8
+        cost += 20 * (1 + kinds) + kinds * devices // 2 + len(block) * (2 + cells) // 1500
+        if sums and need.nodes > 1:  # every set of nodes is tried
+            cost += comb(nodes, need.nodes) * (1 + sums) * (1000 + need.nodes * len(block)) // 1000
+    return cost
 
 
 def _of_test(test: Constraint, fleet: Fleet) -> int:

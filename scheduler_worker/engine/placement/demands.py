@@ -9,17 +9,25 @@ from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.fields import USUAL_RESOURCES, Json, to_milli
 from scheduler_worker.contract.requests import Request, Spec, Strategy
 from scheduler_worker.engine.placement import costs
+from scheduler_worker.engine.placement.assignment import trimmed
 from scheduler_worker.engine.placement.budget import Budget
+from scheduler_worker.engine.placement.layouts import (
+    as_it_lies,
+    check_resize,
+    layout_of,
+    with_emulator,
+)
 from scheduler_worker.engine.rules.conditions import meeting
-from scheduler_worker.engine.rules.demand import Condition, Demand
+from scheduler_worker.engine.rules.demand import Condition, Demand, Layout
 from scheduler_worker.engine.rules.filters.site_rules import allowing
 from scheduler_worker.engine.rules.groups import POLICIES
+from scheduler_worker.engine.rules.hardware.need import need_of
 from scheduler_worker.engine.state.allocation import (
     Allocation,
     Membership,
+    asked_of,
     is_unexplained,
     membership,
-    resources_of,
 )
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.groups import rule_of
@@ -35,6 +43,10 @@ class StoredRules(NamedTuple):
     strategy: Strategy | None = None
     keep: Sequence[str] = ()
     labels: Mapping[str, Any] = {}
+    hardware: Layout | None = None
+
+
+_STORED = {*StoredRules._fields, "numa", "devices"} - {"hardware"}
 
 
 def demands(
@@ -68,16 +80,25 @@ def in_milli(resources: Mapping[str, float], base: dict[str, int] | None = None)
 
 def stored_rules(spec: Spec) -> str | None:
     """The part of a request that later moves of the instance must honour, as JSON."""
-    if not (spec.constraints or spec.preferences or spec.strategy or spec.keep or spec.labels):
+    has_rules = spec.constraints or spec.preferences or spec.strategy or spec.keep or spec.labels
+    if not (has_rules or spec.numa or spec.devices):
         return None
-    return spec.model_dump_json(include=set(StoredRules._fields), exclude_defaults=True)
+    return spec.model_dump_json(include=_STORED, exclude_defaults=True)
+
+
+def changes_rules(request: Request) -> bool:
+    return request.action == "resize" and bool(
+        request.replace_rules or request.numa or request.devices
+    )
 
 
 def replaced_rules(request: Request, allocation: Allocation) -> str:
-    """The stored rules after a resize with `replace_rules`. Labels stay unless it gives some."""
-    given: Json = {"constraints": request.constraints, "preferences": request.preferences}
-    given |= {"labels": request.labels} if request.labels else {}
+    """The stored rules after a resize that `changes_rules`. Labels stay unless it gives some."""
     spec = Spec.model_validate_json(allocation.get("rules", "{}"))
+    given: Json = {"numa": request.numa or spec.numa, "devices": spec.devices | request.devices}
+    if request.replace_rules:
+        given = {name: getattr(request, name) for name in ("constraints", "preferences", *given)}
+        given |= {"labels": request.labels} if request.labels else {}
     return stored_rules(spec.model_copy(update=given)) or "{}"
 
 
@@ -99,6 +120,8 @@ def check_group_rules(project: str, groups: Sequence[Membership], world: World) 
 def _is_plain(request: Request) -> bool:
     """One new VM with nothing but resources: the usual request, which fits in any budget."""
     rules = request.constraints or request.preferences or request.groups or request.exclude
+    if request.devices or (request.numa and request.numa.nodes > 1):
+        return False
     return request.action == "place" and len(request.instance_ids) == 1 and not rules
 
 
@@ -108,13 +131,17 @@ def _for_new(request: Request, world: World, excluded: Mapping[str, str]) -> lis
             raise InvalidRequestError(f"Instance {name} is already placed")
     groups = [membership(group) for group in request.groups]
     check_group_rules(request.project, groups, world)
-    resources = in_milli(request.resources)
+    resources, layout = in_milli(request.resources), None
+    if request.numa or request.devices:
+        layout = layout_of(request)
+        resources = with_emulator(resources, layout)
     constraints, preferences = _conditions(request.constraints), _conditions(request.preferences)
     return [
         Demand(
             instance_id=name,
             project=request.project,
             resources=resources,
+            hardware=layout,
             constraints=constraints,
             preferences=preferences,
             groups=groups,
@@ -136,7 +163,7 @@ def _for_existing(request: Request, world: World, excluded: Mapping[str, str]) -
     found = []
     for name in request.instance_ids:
         old = _existing(request, name, world)
-        if request.replace_rules:
+        if changes_rules(request):
             old = {**old, "rules": replaced_rules(request, old)}
         site, stored = old["site"], read_rules(old, world.fleet)
         if any(repr(stored.labels.get(key)) != repr(new) for key, new in request.labels.items()):
@@ -144,11 +171,16 @@ def _for_existing(request: Request, world: World, excluded: Mapping[str, str]) -
         left_behind = {site["host"]: SOURCE} if request.action == "move" else {}
         if is_retry:
             left_behind = dict.fromkeys(hosts_tried(old), TRIED)
+        resources = in_milli(request.resources, asked_of(site))
+        layout = stored.hardware if request.replace_rules else as_it_lies(stored.hardware, site)
+        if request.action == "resize":
+            check_resize(request, layout, resources)
         found.append(
             Demand(
                 instance_id=name,
                 project=old["project"],
-                resources=in_milli(request.resources, resources_of(site)),
+                resources=with_emulator(resources, layout),
+                hardware=layout,
                 constraints=stored.constraints + constraints,
                 preferences=stored.preferences + preferences,
                 groups=old.get("groups", ()),
@@ -186,12 +218,25 @@ def _free_to_shrink(demand: Demand, own: Sequence[Condition], world: World) -> D
     row, held = fleet.hosts.rows.get(host), demand.source_resources
     if row is None or host in demand.excluded or not all(meeting(c, fleet)[row] for c in own):
         return demand
-    labels = read_rules(world.instances[demand.instance_id], fleet).labels
-    before = replace(demand, resources=held, labels=labels).site_rules
+    stored = read_rules(world.instances[demand.instance_id], fleet)
+    before = replace(demand, resources=held, labels=stored.labels).site_rules
     if not all(rule in before or allowing(rule, fleet)[row] for rule in demand.site_rules):
         return demand
     grows = any(amount > held.get(name, 0) for name, amount in demand.resources.items())
-    return demand if grows else replace(demand, may_stay_on=host)
+    if grows or not _keeps_its_hardware(demand, stored.hardware, fleet):
+        return demand
+    return replace(demand, may_stay_on=host)
+
+
+def _keeps_its_hardware(demand: Demand, stored: Layout | None, fleet: Fleet) -> bool:
+    """Whether it is to lie as it did, on some of the very threads and devices that it has."""
+    source = demand.source
+    if source is None or demand.hardware not in (None, as_it_lies(stored, source)):
+        return False
+    if demand.hardware is None and "numa" in source:  # its huge pages may become ordinary memory
+        return False
+    need, machine = need_of(demand, fleet), fleet.hardware.hosts.get(source["host"])
+    return not (need and machine) or trimmed(source, need, machine) is not None
 
 
 def _conditions(constraints: Iterable[Constraint]) -> tuple[Condition, ...]:
@@ -202,7 +247,8 @@ def read_rules(allocation: Allocation, fleet: Fleet) -> StoredRules:
     def read() -> StoredRules:
         spec = Spec.model_validate_json(allocation["rules"])
         constraints, preferences = _conditions(spec.constraints), _conditions(spec.preferences)
-        return StoredRules(constraints, preferences, spec.strategy, spec.keep, spec.labels)
+        rest = spec.strategy, spec.keep, spec.labels, layout_of(spec)
+        return StoredRules(constraints, preferences, *rest)
 
     if "rules" not in allocation:
         return StoredRules()

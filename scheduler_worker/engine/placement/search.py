@@ -9,6 +9,8 @@ from scheduler_worker.engine.placement import costs
 from scheduler_worker.engine.placement.budget import Budget
 from scheduler_worker.engine.placement.choice import Choice, choose, discount_source
 from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.hardware.copies import is_counted_exactly
+from scheduler_worker.engine.rules.hardware.need import need_of
 from scheduler_worker.engine.rules.registry import fitting
 from scheduler_worker.engine.rules.slots import (
     affinity_areas,
@@ -76,6 +78,8 @@ class _Backtracking:
         self._symmetric = (
             self._alike and not first.resources.keys() & world.fleet.pools.resources.keys()
         )
+        # Nor can the place in a host, if the host takes as many of them wherever each goes.
+        self._places_matter = not (self._alike and is_counted_exactly(first, world.fleet))
 
     def run(self) -> Found:
         first, world = self._demands[0], self._world
@@ -126,7 +130,7 @@ class _Backtracking:
         start = world.mark()
         choices: list[Choice] = []
         marks: list[int] = []
-        allowed = [area]
+        allowed, skips, rows = [area], [0], [0] * len(demands)
         while len(choices) < len(demands):
             demand = demands[len(choices)]
             cost = costs.of_choice(demand, world.fleet)
@@ -134,11 +138,16 @@ class _Backtracking:
                 self._exhausted = True
                 world.undo_to(start)
                 return []
-            if choice := choose(demand, world, allowed[-1]):
+            if choice := choose(demand, world, allowed[-1], skips[-1]):
                 marks.append(world.mark())
                 self._claim(demand, choice)
                 choices.append(choice)
                 allowed.append(allowed[-1].copy() if self._symmetric else np.ones_like(area))
+                skips.append(0)
+                rows[len(choices) - 1] = choice.row
+                continue
+            if skips[-1]:  # every place in that host has been tried
+                allowed[-1][rows[len(choices)]], skips[-1] = False, 0
                 continue
             self._furthest = max(self._furthest, choices[:], key=len)
             if not choices or self._budget.left <= kept_back:
@@ -146,6 +155,11 @@ class _Backtracking:
                 world.undo_to(start)
                 return []
             allowed.pop()
-            allowed[-1][choices.pop().row] = False
+            skips.pop()
+            row = choices.pop().row
+            if self._places_matter and need_of(demands[len(choices)], world.fleet):
+                skips[-1] += 1
+            else:
+                allowed[-1][row] = False
             world.undo_to(marks.pop())
         return choices

@@ -3,10 +3,11 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from scheduler_worker.contract.abridging import shortened
 from scheduler_worker.contract.constraints import Constraint, Preference
+from scheduler_worker.contract.hardware import DevicePolicy, Numa
 from scheduler_worker.contract.requests import Action, Strategy
 from scheduler_worker.engine.state.allocation import Membership, Site, pools_of, resources_of
 from scheduler_worker.engine.state.rulebook import Rulebook, SiteRule
@@ -41,12 +42,26 @@ class Condition:
         return self.id
 
 
+class DeviceTests(NamedTuple):
+    kind: str
+    constraints: tuple[Condition, ...]
+    policy: DevicePolicy
+
+
+class Layout(NamedTuple):
+    """A request's `numa` and `devices`."""
+
+    numa: Numa | None
+    devices: tuple[DeviceTests, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Demand:
     instance_id: str
     project: str
     resources: dict[str, int]
-    """In thousandths, none of them zero, the usual ones first."""
+    """In thousandths, none of them zero, the usual ones first. An emulator's thread is included."""
+    hardware: Layout | None = None
     constraints: tuple[Condition, ...] = ()
     preferences: tuple[Condition, ...] = ()
     groups: Sequence[Membership] = ()

@@ -31,10 +31,13 @@ FILTERS: Sequence[Filter] = _load(
     "site_rules.FILTER",
     # Stage.SIZE
     "resources.SIZE_FILTER",
+    "hardware.SIZE_FILTER",
     # Stage.READY
     "readiness.FILTER",
     # Stage.ROOM
     "resources.FILTER",
+    "hardware.PARTS_FILTER",
+    "hardware.FILTER",
     "min_free.FILTER",
     "builds.FILTER",
     "plugins.FILTER",
@@ -51,6 +54,7 @@ WEIGHERS: Sequence[Weigher] = _load(
     "preferences.WEIGHER",
     "locality.WEIGHER",
     "growth.WEIGHER",
+    "near_devices.WEIGHER",
     "scarce.WEIGHER",
     "strategy.WEIGHER",
 )

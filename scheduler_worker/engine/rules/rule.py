@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.state.arrays import Mask, Scores
 from scheduler_worker.engine.state.world import World
@@ -44,6 +47,8 @@ class Check(NamedTuple):
     """Given the row of a host that fails."""
     subject: str = ""
     """Which rule it is, where a filter applies several: a resource's name, say."""
+    lack: Callable[[], NDArray[np.float64]] | None = None
+    """How far each host falls short, from 0 to 1, for finding the closest."""
 
 
 class RuleId(NamedTuple):

@@ -9,12 +9,10 @@ from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.filters import builds
 from scheduler_worker.engine.rules.groups import POLICIES, rule_text
 from scheduler_worker.engine.rules.groups.policy import look_up
+from scheduler_worker.engine.rules.hardware import copies as on_hardware
 from scheduler_worker.engine.rules.supply import pool_spare
-from scheduler_worker.engine.state.arrays import Amounts, Mask, Rows
+from scheduler_worker.engine.state.arrays import PLENTY, Amounts, Mask, Rows
 from scheduler_worker.engine.state.world import World
-
-PLENTY = 10**9
-"""The count where nothing sets a limit."""
 
 
 class SharedLimit(NamedTuple):
@@ -37,6 +35,7 @@ def host_limits(demand: Demand, world: World) -> Iterator[tuple[str, Amounts]]:
             pooled = np.append(copies, 0)[lists].sum(axis=1).take(list_of_host)
             own = np.where(column.present, own, pooled)
         yield resource, own
+    yield from on_hardware.limits(demand, world.fleet)
     if (left := builds.builds_left(demand, world)) is not None:
         yield builds.TEXT, left
     for limit in _group_limits(demand, world):

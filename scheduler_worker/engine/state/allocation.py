@@ -28,7 +28,10 @@ Whole = Annotated[int, Field(strict=True, ge=0, lt=2**53)]
 """A number that Lua holds exactly."""
 
 Owner = Annotated[str, StringConstraints(pattern=r"^(host|pool|project)/[^/]+$")]
-Amounts = Annotated[dict[Name, Annotated[Whole, Field(gt=0)]], Field(min_length=1)]
+CounterName = Annotated[
+    str, StringConstraints(max_length=300, pattern=r"^((numa|cpu|device|pages)/.+|[^/]+)$")
+]
+Amounts = Annotated[dict[CounterName, Annotated[Whole, Field(gt=0)]], Field(min_length=1)]
 Charges = Annotated[dict[Owner, Amounts], Field(min_length=1)]
 """Owner to resource to amount."""
 
@@ -41,6 +44,23 @@ class Membership(TypedDict):
     partition: NotRequired[str]
 
 
+class NodeHeld(TypedDict):
+    node: Whole
+    resources: NotRequired[Amounts]
+    emulator: NotRequired[Whole]
+    """The `pcpu` that its emulator takes besides."""
+    cpus: NotRequired[list[Whole]]
+    emulator_cpus: NotRequired[list[Whole]]
+    idle_cpus: NotRequired[list[Whole]]
+    page_kb: NotRequired[Annotated[Whole, Field(gt=0)]]
+
+
+class DeviceHeld(TypedDict):
+    id: Name
+    kind: Name
+    amount: Whole
+
+
 class Site(TypedDict):
     """A claim on one host."""
 
@@ -48,6 +68,9 @@ class Site(TypedDict):
     charges: Charges
     domains: NotRequired[Annotated[dict[Name, Text], Field(min_length=1)]]
     """By group name; a group is missing if the host lacks its scope."""
+    numa: NotRequired[list[NodeHeld]]
+    devices: NotRequired[list[DeviceHeld]]
+    """With `numa`, where its amounts lie. `hardware/counters.py` says how they are charged."""
     claim: NotRequired[Name]
     rules: NotRequired[str]
     """For a resize that replaces the allocation's rules, what they become when it is confirmed."""
@@ -167,6 +190,14 @@ def resources_of(site: Site) -> dict[str, int]:
         for resource, amount in amounts.items()
         if resource != INSTANCES
     }
+
+
+def asked_of(site: Site) -> dict[str, int]:
+    """Its resources as a request states them: without an emulator's thread."""
+    resources = resources_of(site)
+    if emulators := sum(node.get("emulator", 0) for node in site.get("numa", ())):
+        resources["pcpu"] -= emulators
+    return resources
 
 
 def is_unexplained(allocation: Allocation) -> bool:

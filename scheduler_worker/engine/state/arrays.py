@@ -9,3 +9,5 @@ Scores = NDArray[np.float32]
 Rows = NDArray[np.intp]
 
 UNLIMITED = 2**61
+PLENTY = 10**9
+"""The count of copies where nothing sets a limit."""

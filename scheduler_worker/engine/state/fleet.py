@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from scheduler_worker.engine.state.allocation import HOST, POOL, Account, Charge
 from scheduler_worker.engine.state.arrays import Mask, Rows
 from scheduler_worker.engine.state.attributes import Answers, Attribute, Scope
 from scheduler_worker.engine.state.cache import Cache
+from scheduler_worker.engine.state.hardware.tables import Hardware
 from scheduler_worker.engine.state.matching import Predicate, domain_name
 from scheduler_worker.engine.state.table import Table, recount
 
@@ -32,6 +34,7 @@ class Fleet:
     def __init__(self) -> None:
         self.hosts = Table()
         self.pools = Table()
+        self.hardware = Hardware(self.hosts)
         self.properties: dict[str, HostProperties] = {}
         self.attribute_names: Counter[str] = Counter()
         """For each attribute that any host has, how many do."""
@@ -53,6 +56,11 @@ class Fleet:
     def ready(self) -> Mask:
         return self.uncordoned & self.fresh
 
+    @cached_property
+    def device_models(self) -> "Fleet":
+        """A host for each model of device, so that their attributes are tested as hosts' are."""
+        return Fleet()
+
     def cached(self, key: Hashable, build: Callable[[], T]) -> T:
         """A value that is kept until any host or pool is added, redefined or removed."""
         return self._derived.get(key, build)
@@ -60,6 +68,8 @@ class Fleet:
     def define(self, hosts: Mapping[str, Host | None], pools: Mapping[str, Pool | None]) -> None:
         """Add, redefine and (for None) remove hosts and pools. Call `tick` before planning."""
         sources = self.hosts.define(hosts)
+        if models := self.hardware.define(hosts, sources):
+            self.device_models.define(models, {})
         self.pools.define(pools)
         for name, pool in pools.items():
             self._pools_as_hosts = None
@@ -94,7 +104,10 @@ class Fleet:
         for owner, amounts in charges.items():
             name = owner.partition("/")[2]
             if (table := self.table_of(owner)) is not None:
-                table.charge(name, amounts, sign)
+                if name in self.hardware.hosts and table is self.hosts:
+                    table.charge(name, self.hardware.charge(name, amounts, sign), sign)
+                else:
+                    table.charge(name, amounts, sign)
             elif name in self.quotas:
                 used = self.quotas[name].setdefault("used", {})
                 for resource, amount in amounts.items():

@@ -93,7 +93,7 @@ class Table:
                 self.low.pop(name, None)
                 self._used.pop(name, None)
                 continue
-            stocks = self._stocks[name] = _stocks_of(tuple(record.inventory.items()))
+            stocks = self._stocks[name] = _stocks_of(tuple(record.stock.items()))
             row = self.rows[name]
             self.extras_count[row] = self._count(stocks, 1)
             for resource, column in self._columns.items():
@@ -111,7 +111,7 @@ class Table:
             for resource in used.keys() | before.keys():
                 if column := self._columns.get(resource):
                     column.set_used(row, self.stock(name, resource), used.get(resource, 0))
-            self._note_change(row)
+            self.note_change(row)
         self.revision[row] = account.get("revision", 0)
         self.cordoned[row] = "cordon" in account
         self.healthy[row] = "unhealthy" not in account
@@ -129,14 +129,14 @@ class Table:
                 used[resource] = total
             if column := self._columns.get(resource):
                 column.set_used(row, stocks.get(resource, ABSENT), total)
-        self._note_change(row)
+        self.note_change(row)
 
     def changed_since(self, changes: int) -> list[int] | None:
         """The rows whose usage changed after the count stood at `changes`, if they are few."""
         first = len(self._changed_rows) - (self.changes - changes)
         return self._changed_rows[first:] if first >= 0 else None
 
-    def _note_change(self, row: int) -> None:
+    def note_change(self, row: int) -> None:
         if len(self._changed_rows) == _RECENT_CHANGES:
             del self._changed_rows[: _RECENT_CHANGES // 2]
         self._changed_rows.append(row)

@@ -5,14 +5,14 @@
 --
 -- args: changes to record, and owners, each with owner, layers (JSON), and seen: the digest of the
 --   definition and layers that were read. One that changes also has definition (JSON), limits,
---   min_free, heartbeat_ms and, for a host, domains (its domain by each attribute) and the cordon
---   that it starts with. A dry_run writes nothing, and takes the instances in `without` as released.
+--   min_free, heartbeat_ms, dropped (the counters that it loses, each with its name in words) and, for a
+--   host, domains (its domain by each attribute) and the cordon that it starts with.
+--   A dry_run writes nothing, and takes the instances in `without` as released.
 -- Replies with true, with false if an owner has changed since it was read, or with a conflict.
 
-local function dropped_resource(account, before, after)
-  local had, has = cjson.decode(before).inventory, cjson.decode(after).inventory
-  for resource in pairs(had and account.used or {}) do
-    if had[resource] and not has[resource] then return resource end
+local function dropped_resource(account, dropped)
+  for _, counter in ipairs(account.used and dropped or NONE) do
+    if account.used[counter[1]] then return counter[2] end
   end
 end
 
@@ -58,7 +58,7 @@ end
 local function define(item)
   local before, account = get('definitions', item.owner), get('accounts', item.owner) or {}
   if before then
-    local resource = dropped_resource(account, before, item.definition)
+    local resource = dropped_resource(account, item.dropped)
     local conflict = resource and ('its ' .. resource .. ' is in use')
       or item.domains and rescope(item.domains.host, item.domains)
     if conflict then return conflict end

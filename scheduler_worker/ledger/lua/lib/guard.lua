@@ -14,8 +14,11 @@ local function check_growth(applied, is_refused)
   end
 end
 
+-- A host may have thousands of threads and devices, so its account does not list their limits.
+local LIMIT_BY_PREFIX = {['cpu/'] = ONE, ['device/'] = ONE}
+
 local function past_limit(account, resource)
-  local limit = account.limits and account.limits[resource]
+  local limit = account.limits and account.limits[resource] or LIMIT_BY_PREFIX[string.match(resource, '^%l+/')]
   if resource == BUILDS then limit = settings.max_builds and settings.max_builds * ONE end
   return limit and account.used[resource] > limit
 end

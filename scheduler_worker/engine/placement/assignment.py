@@ -1,0 +1,141 @@
+"""The very threads, pages and devices that a VM gets on its host."""
+
+from collections.abc import Set
+from itertools import islice
+
+from scheduler_worker.contract.topology import NODE_RESOURCES
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.hardware.need import Need
+from scheduler_worker.engine.rules.hardware.places import Place, places
+from scheduler_worker.engine.state.allocation import ONE, DeviceHeld, NodeHeld, Site
+from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.hardware.counters import (
+    DEVICE,
+    MEMORY,
+    PAGES,
+    page_count,
+    threads_of,
+)
+from scheduler_worker.engine.state.hardware.machine import Machine
+from scheduler_worker.engine.state.world import World
+
+Assignment = tuple[list[NodeHeld], list[DeviceHeld]]
+
+
+def assignment(demand: Demand, need: Need, host: str, world: World, skip: int) -> Assignment | None:
+    """On a host that fits: that of the best place but `skip`, if it has so many."""
+    fleet = world.fleet
+    if host not in fleet.hardware.hosts:
+        return None if skip else ([], [])
+    if host == demand.may_stay_on and demand.source:
+        return None if skip else trimmed(demand.source, need, fleet.hardware.hosts[host])
+    place = next(islice(places(demand, need, host, fleet), skip, None), None)
+    return place and _assigned(demand, need, host, place, fleet)
+
+
+def _assigned(demand: Demand, need: Need, host: str, place: Place, fleet: Fleet) -> Assignment:
+    machine, source = fleet.hardware.hosts[host], demand.source
+    own = source.get("numa", []) if source and source["host"] == host else []
+    own_threads = {thread for node in own for thread in threads_of(node)}
+    sizes = need.page_sizes(fleet.hardware.block_of(host).shape.page_sizes) if need.page_kb else []
+    nodes: list[NodeHeld] = []
+    for position in place.nodes:
+        part, emulator = (need.share, 0) if nodes else (need.first, need.emulator)
+        node = NodeHeld(node=machine.nodes[position].id)
+        if amounts := {name: amount for name, amount in part.items() if amount}:
+            node["resources"] = amounts
+        if "pcpu" in amounts and machine.threads.cores[position]:
+            cores = machine.free_cores(position)
+            _pin(node, cores, part["pcpu"] // ONE, bool(emulator), need.threads, own_threads)
+        if emulator:
+            node["emulator"] = emulator
+        if sizes and MEMORY in amounts:
+            free = machine.free(position)
+            for size in sizes:
+                if free.get(f"{PAGES}{size}", 0) >= page_count(need.first[MEMORY], size):
+                    node["page_kb"] = size
+                    break
+        nodes.append(node)
+    amounts = {each.kind: each.each for each in need.devices}
+    chosen = (machine.devices[at] for at in place.devices)
+    return nodes, [DeviceHeld(id=d.id, kind=d.kind, amount=amounts[d.kind]) for d in chosen]
+
+
+def trimmed(source: Site, need: Need, machine: Machine) -> Assignment | None:
+    """For a VM in which nothing grows, the part that it keeps. None if it needs anything else."""
+    held = source.get("numa", [])
+    nodes = [node.copy() for node in held]
+    for name in NODE_RESOURCES:
+        had, total = [node.get("resources", {}).get(name, 0) for node in held], need.total(name)
+        for position, node in enumerate(nodes if total < sum(had) else ()):
+            amount = (need.share if position else need.first).get(name, 0)
+            if amount > had[position] or not _cut(node, name, amount, machine):
+                return None
+    devices: list[DeviceHeld] = []
+    for each in need.devices:
+        for device in [d for d in source.get("devices", ()) if d["kind"] == each.kind][
+            : each.devices
+        ]:
+            is_shareable = machine.devices[machine.device_at[DEVICE + device["id"]]].shareable
+            if each.amount % ONE and (each.amount > ONE or not is_shareable):
+                return None
+            devices.append({**device, "amount": min(each.each, device["amount"])})
+    return nodes, devices
+
+
+def _cut(node: NodeHeld, name: str, amount: int, machine: Machine) -> bool:
+    """Returns whether the node can have that amount."""
+    amounts = {r: n for r, n in (node.pop("resources", {}) | {name: amount}).items() if n}
+    if amounts:
+        node["resources"] = amounts
+    if name == "pcpu":
+        cpus, idle = node.pop("cpus", [])[: amount // ONE], node.pop("idle_cpus", [])
+        in_use = {*cpus, *node.get("emulator_cpus", ())}
+        cores = (core for own in machine.threads.cores for core in own if in_use.intersection(core))
+        set_threads(node, cpus, [], [each for core in cores for each in core if each in idle])
+    return name != MEMORY or not amount * 1024 % (ONE * node.get("page_kb", 1))
+
+
+def _pin(
+    node: NodeHeld,
+    cores: list[tuple[list[int], bool]],
+    count: int,
+    emulator: bool,
+    policy: str,
+    own: Set[int],
+) -> None:
+    """Siblings go together, and what is left over goes to a core that is partly taken already."""
+    free = [threads for threads, is_whole in cores if is_whole or policy != "isolate"]
+    for threads in free if own else ():
+        threads.sort(key=lambda thread: thread not in own)
+    if policy == "isolate":
+        taken = sorted(free, key=lambda core: (core[0] not in own, len(core)))[: count + emulator]
+        firsts, idle = [core[0] for core in taken], [each for core in taken for each in core[1:]]
+        set_threads(node, firsts[:count], firsts[count:], idle)
+        return
+    cpus = _take([core for core in free if len(core) > (policy == "require")], count, own)
+    set_threads(node, cpus, _take([core for core in free if core], 1, own) if emulator else [], [])
+
+
+def _take(cores: list[list[int]], count: int, own: Set[int]) -> list[int]:
+    """Removes them from the cores."""
+    taken: list[int] = []
+    for core in sorted(cores, key=lambda core: (core[0] not in own, -len(core))):
+        if len(core) >= count - len(taken):
+            break
+        taken += core
+        core.clear()
+    rest = count - len(taken)
+    last = min((c for c in cores if len(c) >= rest), key=lambda c: (c[0] not in own, len(c)))
+    taken += last[:rest]
+    del last[:rest]
+    return taken
+
+
+def set_threads(node: NodeHeld, cpus: list[int], emulator: list[int], idle: list[int]) -> None:
+    if cpus:
+        node["cpus"] = cpus
+    if emulator:
+        node["emulator_cpus"] = emulator
+    if idle:
+        node["idle_cpus"] = idle

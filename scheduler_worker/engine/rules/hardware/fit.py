@@ -1,0 +1,222 @@
+"""Which hosts' nodes and devices meet a need. It is exact, and works on a block at a time."""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scheduler_worker.engine.rules.conditions import meeting
+from scheduler_worker.engine.rules.hardware.need import DeviceNeed, Need
+from scheduler_worker.engine.state.allocation import ONE
+from scheduler_worker.engine.state.arrays import Amounts, Mask, Rows
+from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.hardware.blocks import Block
+from scheduler_worker.engine.state.hardware.counters import MEMORY, PAGES, page_count
+from scheduler_worker.engine.state.hardware.machine import PAIRED, WHOLE
+
+Counts = NDArray[Any]
+_MOST_REMEMBERED = 8
+
+
+class Fit:
+    """Arrays are by node or device, and then by the block's column."""
+
+    def __init__(self, need: Need, block: Block, fleet: Fleet, *, if_empty: bool) -> None:
+        self.need, self.block, self._fleet, self._if_empty = need, block, fleet, if_empty
+        self._room = block.empty if if_empty else block.room
+        self.rows = rows_of(block, fleet)
+        self.devices = {each.kind: self._available(each) for each in need.devices}
+        """By kind, the devices that would do and are free enough."""
+        self._near: dict[str, Counts] = {}
+
+    @cached_property
+    def hosts(self) -> Mask:
+        need = self.need
+        passes = self._has_nodes() if need.nodes else np.ones(len(self.block), bool)
+        for each in need.devices:
+            if each.policy != "required":
+                passes &= self.has_devices(each)
+        return passes
+
+    @cached_property
+    def nodes(self) -> Mask:
+        """Those that could be one of the VM's."""
+        return self.holding(self.need.share, 0)
+
+    @cached_property
+    def first_nodes(self) -> Mask:
+        need = self.need
+        return self.nodes if need.is_even else self.holding(need.first, need.emulator)
+
+    @cached_property
+    def sums(self) -> list[tuple[Counts, Counts]]:
+        """What the VM's nodes must have between them: each node's count, and the least in all."""
+        need = self.need
+        found = [
+            (self.near(each), self.devices_wanted(each))
+            for each in need.devices
+            if each.policy == "required"
+        ]
+        if need.page_kb == "any" and not self._if_empty:
+            # Only so many may fall back on ordinary memory, of which the host has its own limit.
+            ordinary = self._fleet.hardware.ordinary_free()[self.rows] // need.first[MEMORY]
+            found.append((self.in_pages() >= need.first[MEMORY], need.nodes - ordinary.clip(0)))
+        return found
+
+    def offer(self, resource: str, emulator: int = 0) -> Amounts:
+        """The most of a resource that each node could give, in the form that is needed."""
+        need, offer = self.need, self._of(resource)
+        if resource == MEMORY and need.page_kb:
+            return np.maximum(self.in_pages(), offer) if need.page_kb == "any" else self.in_pages()
+        if resource != "pcpu":
+            return offer
+        if need.threads == "isolate":
+            offer = np.minimum(offer, self._of(WHOLE))
+        if emulator:
+            offer = offer - emulator
+        return np.minimum(offer, self._of(PAIRED)) if need.threads == "require" else offer
+
+    def in_pages(self) -> Amounts:
+        """The most memory that each node could give in pages of one size."""
+        sizes = self.need.page_sizes(self.block.shape.page_sizes)
+        each = [self._of(f"{PAGES}{size}") * size >> 10 for size in sizes]
+        most: Amounts = (
+            each[0] if len(each) == 1 else np.maximum.reduce([*each, 0 * self._of(MEMORY)])
+        )
+        return most
+
+    def largest_share(self, each: DeviceNeed) -> Amounts:
+        free = ONE if self._if_empty else self.block.device_free
+        shares = suitable(each, self.block, self._fleet) * free
+        most: Amounts = shares.max(axis=0, initial=0).astype(np.int64)
+        return most
+
+    def has_devices(self, each: DeviceNeed) -> Mask:
+        """Whether a host has enough of them, wherever they are."""
+        return count(self.devices[each.kind]) >= self.devices_wanted(each)
+
+    def devices_wanted(self, each: DeviceNeed) -> Counts:
+        """For each host. One that has a plain amount of the kind is asked for none, if it may."""
+
+        def build() -> Counts:
+            of_its_kind = suitable(
+                each._replace(constraints=(), amount=ONE), self.block, self._fleet
+            )
+            asked = any_of(of_its_kind) | each.is_stated
+            return (asked * min(each.devices, 2**15 - 1)).astype(np.int16)
+
+        return self._fleet.cached(("devices wanted", each, self.block.shape), build)
+
+    def near(self, each: DeviceNeed) -> Counts:
+        """How many available devices each node has."""
+        if each.kind not in self._near:
+            self._near[each.kind] = count(self.devices[each.kind] & self.attached, axis=1)
+        return self._near[each.kind]
+
+    @cached_property
+    def attached(self) -> Mask:
+        """By node, device and host: whether the device is on the node."""
+        positions = np.arange(self.block.shape.nodes, dtype=np.int8)
+        attached: Mask = self.block.device_node == positions[:, None, None]
+        return attached
+
+    def _of(self, name: str) -> Amounts:
+        room: Amounts = self._room[self.block.index[name]]
+        return room
+
+    def holding(self, part: dict[str, int], emulator: int) -> Mask:
+        holds = np.ones(self._room.shape[1:], bool)
+        for resource, amount in part.items():
+            if resource == MEMORY and isinstance(size := self.need.page_kb, int):
+                is_usable = size in self.need.page_sizes(self.block.shape.page_sizes)
+                holds &= is_usable and self._of(f"{PAGES}{size}") >= page_count(amount, size)
+            else:
+                holds &= self.offer(resource, emulator) >= amount
+        return holds
+
+    def _available(self, each: DeviceNeed) -> Mask:
+        would_do = suitable(each, self.block, self._fleet)
+        return would_do if self._if_empty else would_do & (self.block.device_free >= each.each)
+
+    def _has_nodes(self) -> Mask:
+        wanted, first = self.need.nodes, self.first_nodes
+        if wanted == 1:
+            for counts, least in self.sums:
+                first = first & (counts >= least)
+            return any_of(first)
+        if not self.sums:
+            return (count(self.nodes) >= wanted) & any_of(first)
+        sets = _node_sets(self.block.shape.nodes, wanted)
+        passes: Mask = np.logical_and(self.nodes[sets].all(axis=1), first[sets].any(axis=1))
+        for counts, least in self.sums:
+            passes &= counts[sets].sum(axis=1, dtype=np.int16) >= least
+        return any_of(passes)
+
+
+def fits(need: Need, fleet: Fleet, *, if_empty: bool = False) -> dict[Block, Fit]:
+    """For each block. It holds until anything is charged."""
+    known, key = fleet.hardware.worked_out, (need, if_empty)
+    if key not in known:
+        if len(known) >= _MOST_REMEMBERED:
+            known.clear()
+        blocks = fleet.hardware.blocks.values()
+        known[key] = {block: Fit(need, block, fleet, if_empty=if_empty) for block in blocks}
+    found: dict[Block, Fit] = known[key]
+    return found
+
+
+def by_host(
+    found: dict[Block, Fit], read: Callable[[Fit], NDArray[Any]], otherwise: Any, fleet: Fleet
+) -> NDArray[Any]:
+    """A value for each host, in its row. `otherwise` is for hosts without hardware."""
+    values = np.full(len(fleet.hosts), otherwise)
+    for fit in found.values():
+        values[fit.rows] = read(fit)
+    return values
+
+
+def rows_of(block: Block, fleet: Fleet) -> Rows:
+    rows = fleet.hosts.rows
+    return fleet.cached(
+        ("rows of", block.shape),
+        lambda: np.fromiter(map(rows.__getitem__, block.columns), np.intp, len(block)),
+    )
+
+
+def suitable(each: DeviceNeed, block: Block, fleet: Fleet) -> Mask:
+    """The devices that would do if they were free."""
+    is_share, is_possible = each.amount < ONE, each.amount < ONE or not each.amount % ONE
+
+    def build() -> Mask:
+        models = fleet.device_models
+        passes = models.hosts.column(each.kind).present & is_possible
+        for condition in each.constraints:
+            passes &= meeting(condition, models)
+        numbers = models.cached("numbers", lambda: np.array(models.hosts.names, np.int64))
+        found = np.isin(block.device_model, numbers[passes])
+        return found & block.shareable if is_share else found
+
+    key = ("suitable", each.kind, each.constraints, is_share, is_possible, block.shape)
+    return fleet.cached(key, build)
+
+
+def count(mask: Mask, axis: int = 0) -> Counts:
+    """Adding bytes is many times quicker than counting booleans."""
+    counts: Counts = np.add.reduce(
+        mask.view(np.uint8), axis, np.uint8 if mask.shape[axis] < 256 else np.int16
+    )
+    return counts
+
+
+def any_of(mask: Mask) -> Mask:
+    """For each host, whether it holds of any of its nodes or devices."""
+    found: Mask = np.logical_or.reduce(mask, 0)
+    return found
+
+
+@lru_cache(16)
+def _node_sets(nodes: int, wanted: int) -> Rows:
+    return np.array([*combinations(range(nodes), wanted)], np.intp).reshape(-1, wanted)

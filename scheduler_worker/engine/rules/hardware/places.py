@@ -1,0 +1,112 @@
+"""The places that one host has for a VM: which of its nodes, and which of its devices."""
+
+from collections.abc import Iterator
+from itertools import chain, combinations, product
+from typing import NamedTuple
+
+from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.hardware.fit import Fit, fits
+from scheduler_worker.engine.rules.hardware.need import DeviceNeed, Need
+from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.hardware.counters import MEMORY, PAGES
+from scheduler_worker.engine.state.hardware.machine import Machine
+
+
+class Place(NamedTuple):
+    """By their positions in the host's `Machine`."""
+
+    nodes: tuple[int, ...]
+    """In the guest's order."""
+    devices: tuple[int, ...]
+
+
+def places(demand: Demand, need: Need, host: str, fleet: Fleet) -> Iterator[Place]:
+    """Those in a host that fits, the best first. Read them while the host is as it was.
+
+    There is one for each set of nodes and, for a share, each device that differs from the others.
+    The best is where the VM already is; then near the devices that it wants, and away from those
+    that it does not; then on the emptiest nodes under `spread`, and otherwise on the fullest.
+    """
+    block = fleet.hardware.block_of(host)
+    inside = _Host(demand, fits(need, fleet)[block], host, fleet.hardware.hosts[host])
+    for nodes in inside.node_sets():
+        for devices in product(*(inside.device_sets(each, nodes) for each in need.devices)):
+            yield Place(nodes, tuple(chain(*devices)))
+
+
+class _Host:
+    def __init__(self, demand: Demand, fit: Fit, host: str, machine: Machine) -> None:
+        self._fit, self._need, self._machine = fit, fit.need, machine
+        self._column = column = fit.block.columns[host]
+        self._spreads = demand.strategy == "spread"
+        source = demand.source if demand.source and demand.source["host"] == host else None
+        self._own_nodes = [each["node"] for each in source.get("numa", ())] if source else []
+        self._own_devices = {each["id"] for each in source.get("devices", ())} if source else set()
+        self._available = {
+            kind: mask[:, column].nonzero()[0].tolist() for kind, mask in fit.devices.items()
+        }
+
+    def node_sets(self) -> Iterator[tuple[int, ...]]:
+        fit, column = self._fit, self._column
+        if not self._need.nodes:
+            yield ()
+            return
+        possible = [at for at, holds in enumerate(fit.nodes[:, column].tolist()) if holds]
+        if len(possible) > self._need.nodes:
+            possible.sort(key=self._rank)
+        can_be_first = fit.first_nodes[:, column].tolist()
+        sums = [(counts[:, column].tolist(), least.item(column)) for counts, least in fit.sums]
+        for chosen in combinations(possible, self._need.nodes):
+            if all(sum([counts[at] for at in chosen]) >= least for counts, least in sums):
+                ordered = sorted(chosen, key=self._guest_order)
+                for first in ordered[: 1 if self._need.is_even else None]:
+                    if can_be_first[first]:
+                        yield first, *(at for at in ordered if at != first)
+
+    def device_sets(self, wanted: DeviceNeed, nodes: tuple[int, ...]) -> list[list[int]]:
+        """A share goes to the fullest device, which keeps the others whole."""
+        machine, found = self._machine, {}
+        if not self._fit.devices_wanted(wanted).item(self._column):
+            return [[]]
+        for at in self._available[wanted.kind]:
+            device = machine.devices[at]
+            is_far = wanted.policy != "any" and device.node not in nodes
+            if not (is_far and wanted.policy == "required"):
+                found[at] = device.id not in self._own_devices, is_far, machine.device_free(at)
+        ranked = sorted(found, key=found.__getitem__)
+        if wanted.devices > 1:
+            return [ranked[: wanted.devices]]
+        unlike: dict[object, list[int]] = {}
+        for at in ranked:
+            unlike.setdefault((found[at], machine.devices[at][2:]), [at])
+        return list(unlike.values())
+
+    def _rank(self, position: int) -> tuple[bool, int, int, float]:
+        need, machine = self._need, self._machine
+        near = sum(
+            min(each.devices, sum([machine.devices[at].node == position for at in available]))
+            for each, available in zip(need.devices, self._available.values(), strict=True)
+            if each.policy != "any"
+        )
+        in_the_way = 0
+        if need.nodes == 1 and not need.devices:
+            attached = (at for at, each in enumerate(machine.devices) if each.node == position)
+            in_the_way = any(map(machine.device_free, attached))
+        # A VM over several nodes takes the emptiest, or it could leave room on too few of them.
+        sign = -1 if self._spreads or need.nodes > 1 else 1
+        is_new = machine.nodes[position].id not in self._own_nodes
+        return is_new, -near, in_the_way, sign * self._room(position)
+
+    def _room(self, position: int) -> float:
+        """How many times over a node holds its part of the VM."""
+        need, block, at = self._need, self._fit.block, (position, self._column)
+        free = dict(zip(block.index, block.free[:, *at].tolist(), strict=True))
+        if need.page_kb:
+            sizes = need.page_sizes(block.shape.page_sizes)
+            paged = sum(free[f"{PAGES}{size}"] * size >> 10 for size in sizes)
+            free[MEMORY] = paged + (free[MEMORY] if need.page_kb == "any" else 0)
+        return min((free[name] / amount for name, amount in need.first.items()), default=0.0)
+
+    def _guest_order(self, position: int) -> tuple[int, int]:
+        node, own = self._machine.nodes[position].id, self._own_nodes
+        return own.index(node) if node in own else len(own), position
