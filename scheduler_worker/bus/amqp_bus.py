@@ -1,10 +1,15 @@
 """RabbitMQ: a quorum queue, publisher confirms and heartbeats."""
 
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
+from io import BytesIO
 from typing import Any
+
+from amqp import Message, spec
+from amqp.method_framing import frame_writer
+from amqp.serialization import dumps
 
 from scheduler_worker.bus.base import TAKE_BYTES, Bus, Delivery, Outgoing, sent_time
 from scheduler_worker.bus.errors import BusBlockedError
@@ -12,6 +17,8 @@ from scheduler_worker.bus.quorum import dead_queue, declare_request_queues
 
 _LONGEST_CORRELATION_ID = 255
 """In bytes; a request ID may have as many characters."""
+_BATCHES_IN_HAND = 3
+_BYTES_PER_WRITE = 16 << 10
 
 
 class AmqpBus(Bus):
@@ -28,7 +35,8 @@ class AmqpBus(Bus):
     def _open(self) -> None:
         self._inbox: deque[tuple[int, Delivery]] = deque()
         self._consumer: Any = None
-        self._last_taken = 0
+        self._held: list[int] = []
+        """The last tag of each take."""
         self._published = 0
         self._unconfirmed: set[int] = set()
         self._refused = 0
@@ -46,50 +54,56 @@ class AmqpBus(Bus):
 
     def _take(self, limit: int, timeout: float) -> list[Delivery]:
         if self._consumer is None:
-            self._consume(prefetch=2 * limit)
+            self._consume(prefetch=_BATCHES_IN_HAND * limit)
         self._keep_alive()
+        connection = self._consumer.connection
         with suppress(TimeoutError):
-            while len(self._inbox) < limit:
-                self._consumer.connection.drain_events(timeout=0 if self._inbox else timeout)
+            while not self._inbox:
+                connection.drain_events(timeout=timeout)
+            with connection.transport.having_timeout(0):  # once, and not for every frame
+                while len(self._inbox) < limit:
+                    connection.drain_events()
         taken: list[Delivery] = []
         size = 0
         while self._inbox and len(taken) < limit and size < TAKE_BYTES:
-            self._last_taken, delivery = self._inbox.popleft()
+            tag, delivery = self._inbox.popleft()
             taken.append(delivery)
             size += len(delivery.body)
+        self._held += [tag] if taken else []
         return taken
 
-    def _ack(self) -> None:
-        if self._last_taken:
-            self._consumer.basic_ack(self._last_taken, multiple=True)
-            self._last_taken = 0
+    def _ack(self, but_last: int) -> None:
+        if done := self._held[: -but_last or None]:
+            self._consumer.basic_ack(done[-1], multiple=True)
+            del self._held[: len(done)]
 
     def _send_requests(self, messages: Sequence[Outgoing]) -> None:
-        if self._publish("", messages):
+        self._publish("", messages)
+        if self._await_confirms():
             raise ConnectionError("it refused a message")
 
-    def _send_events(self, messages: Sequence[Outgoing]) -> Counter[str]:
+    def _send_events(
+        self, messages: Sequence[Outgoing], meanwhile: Callable[[], object]
+    ) -> Counter[str]:
+        self._publish(self._exchange.name, messages)
+        meanwhile()
         # A refusal comes from a queue that is full. The other queues have the event, so sending it
         # again would only give them copies. The broker does not say which queue it was.
-        return +Counter({"": self._publish(self._exchange.name, messages)})
+        return +Counter({"": self._await_confirms()})
 
-    def _publish(self, exchange: str, messages: Sequence[Outgoing]) -> int:
-        """Returns how many were refused."""
+    def _publish(self, exchange: str, messages: Sequence[Outgoing]) -> None:
         self._check_unblocked()
-        channel, self._refused = self._publisher, 0
-        for each in messages:
-            properties: dict[str, Any] = {"delivery_mode": 2}
-            if each.correlation_id and len(each.correlation_id.encode()) <= _LONGEST_CORRELATION_ID:
-                properties["correlation_id"] = each.correlation_id
-            message = channel.prepare_message(
-                each.body, None, each.content_type, each.content_encoding, each.headers, properties
-            )
-            # A request must reach its queue; an event may well have no subscriber.
-            channel.basic_publish(message, exchange, each.routing_key, mandatory=not exchange)
-            self._published += 1
-            self._unconfirmed.add(self._published)
+        self._refused = 0
+        for count, frames in _framed(self._publisher, exchange, messages):
+            self._unconfirmed.update(range(self._published + 1, self._published + count + 1))
+            self._published += count
+            self._publisher.connection.transport.write(frames)
+            self._check_unblocked()
+
+    def _await_confirms(self) -> int:
+        """Returns how many were refused."""
         while self._unconfirmed:
-            channel.connection.drain_events(timeout=self._settings.timeout_s)
+            self._publisher.connection.drain_events(timeout=self._settings.timeout_s)
         return self._refused
 
     def _backlog(self) -> int:
@@ -143,3 +157,33 @@ class AmqpBus(Bus):
 
     def _on_unblocked(self) -> None:
         self._blocked = False
+
+
+def _framed(
+    channel: Any, exchange: str, messages: Sequence[Outgoing]
+) -> Iterator[tuple[int, bytes]]:
+    """Runs of messages as they go on the wire, each with its count.
+
+    `basic_publish` would make four system calls for each message, and wake the broker for each.
+    """
+    frames, count = BytesIO(), 0
+    write = frame_writer(channel.connection, frames)
+    # A request must reach its queue; an event may well have no subscriber.
+    method = cache(lambda key: dumps("Bssbb", (0, exchange, key, not exchange, False)))
+    for position, each in enumerate(messages, 1):
+        message = Message(
+            each.body,
+            content_type=each.content_type,
+            content_encoding=each.content_encoding,
+            application_headers=each.headers,
+            delivery_mode=2,
+        )
+        if each.correlation_id and len(each.correlation_id.encode()) <= _LONGEST_CORRELATION_ID:
+            message.properties["correlation_id"] = each.correlation_id
+        write(1, channel.channel_id, spec.Basic.Publish, method(each.routing_key), message)
+        count += 1
+        if frames.tell() > _BYTES_PER_WRITE or position == len(messages):
+            yield count, frames.getvalue()
+            frames.seek(0)
+            frames.truncate()
+            count = 0

@@ -4,7 +4,7 @@ import json
 import socket
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -123,10 +123,14 @@ class Bus(Link):
         with self._talking():
             return self._take(limit, timeout)
 
-    def ack(self) -> None:
-        """Acknowledge all that was taken. Without this the broker delivers it again."""
-        with self._talking():
-            self._ack()
+    def ack(self, but_last: int = 0) -> None:
+        """Acknowledge all that was taken, except by the last few takes that gave any.
+
+        Without this the broker delivers it again, as it does what a lost connection had taken.
+        """
+        if self._connections:
+            with self._talking():
+                self._ack(but_last)
 
     def publish_requests(self, bodies: Sequence[str], sent: int | None) -> None:
         """Queue requests, given as JSON, several to a message."""
@@ -139,10 +143,13 @@ class Bus(Link):
             with self._talking():
                 self._send_requests(messages)
 
-    def publish_events(self, events: Sequence[bytes]) -> Counter[str]:
+    def publish_events(
+        self, events: Sequence[bytes], *, meanwhile: Callable[[], object] = lambda: None
+    ) -> Counter[str]:
         """Returns once the broker has them, with how many events each full queue lost.
 
-        A queue that the broker does not name counts under "".
+        A queue that the broker does not name counts under "". `meanwhile` is other work, which is
+        done when the broker would otherwise be waited for.
         """
         as_json = self._settings.event_format == "json"
         messages = []
@@ -151,9 +158,10 @@ class Bus(Link):
             content = (json.dumps(event).encode(), JSON) if as_json else (body, MSGPACK)
             messages.append(Outgoing(event["type"], *content, event.get("request_id")))
         if not messages:
+            meanwhile()
             return Counter()
         with self._talking():
-            return self._send_events(messages)
+            return self._send_events(messages, meanwhile)
 
     def backlog(self) -> int:
         """How many messages wait in the request queue. It also keeps the connection alive."""
@@ -164,13 +172,15 @@ class Bus(Link):
     def _take(self, limit: int, timeout: float) -> list[Delivery]: ...
 
     @abstractmethod
-    def _ack(self) -> None: ...
+    def _ack(self, but_last: int) -> None: ...
 
     @abstractmethod
     def _send_requests(self, messages: Sequence[Outgoing]) -> None: ...
 
     @abstractmethod
-    def _send_events(self, messages: Sequence[Outgoing]) -> Counter[str]: ...
+    def _send_events(
+        self, messages: Sequence[Outgoing], meanwhile: Callable[[], object]
+    ) -> Counter[str]: ...
 
     @abstractmethod
     def _backlog(self) -> int: ...

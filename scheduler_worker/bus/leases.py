@@ -31,10 +31,10 @@ class LeasedQueue:
         # The envelope makes a message about twice as long.
         take = (self._take_script, len(keys), *keys, limit, 2 * TAKE_BYTES, self._lease_ms)
         taken = self.redis.evalsha(*take)
-        if not taken:
+        if not taken and timeout:
             with self.redis.pipeline(transaction=False) as pipeline:
                 # Moving the last message onto its own end waits for one, and takes nothing.
-                # To Redis a timeout of 0 means for ever.
+                # Redis would round a very short timeout down to 0, which means for ever.
                 pipeline.blmove(self._name, self._name, max(timeout, 0.01), "RIGHT", "RIGHT")
                 taken = pipeline.evalsha(*take).execute()[1]
         if not taken:
@@ -44,11 +44,11 @@ class LeasedQueue:
         self._held.append(lease)
         return [_unwrap(message, deliveries > DELIVERY_LIMIT) for message in messages]
 
-    def ack(self) -> None:
-        if self._held:
+    def ack(self, but_last: int = 0) -> None:
+        if done := self._held[: -but_last or None]:
             with self.redis.pipeline(transaction=False) as pipeline:
-                pipeline.delete(*self._held).zrem(self._leases, *self._held).execute()
-            self._held.clear()
+                pipeline.delete(*done).zrem(self._leases, *done).execute()
+            del self._held[: len(done)]
 
     def give_back(self) -> None:
         """End the leases now, rather than keep the next reader waiting."""

@@ -5,7 +5,7 @@ Any kombu producer or consumer works with it.
 
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -36,22 +36,27 @@ class RedisBus(Bus):
     def _take(self, limit: int, timeout: float) -> list[Delivery]:
         return self._requests.take(limit, timeout)
 
-    def _ack(self) -> None:
-        self._requests.ack()
+    def _ack(self, but_last: int) -> None:
+        self._requests.ack(but_last)
 
     def _send_requests(self, messages: Sequence[Outgoing]) -> None:
         [length] = self._push({self._queue: [_wrap("", each) for each in messages]})
         if isinstance(length, ResponseError):
             raise length
 
-    def _send_events(self, messages: Sequence[Outgoing]) -> Counter[str]:
+    def _send_events(
+        self, messages: Sequence[Outgoing], meanwhile: Callable[[], object]
+    ) -> Counter[str]:
         exchange, keys = self._exchange.name, {each.routing_key for each in messages}
+        # First all that needs no answer, since this Redis may be the ledger, and busy committing.
+        wrapped = [_wrap(exchange, each) for each in messages]
+        meanwhile()
         bound = bindings(self._channel, self._redis, exchange)
         routes = {key: {each.queue for each in bound if each.matches(key)} for key in keys}
         by_queue: dict[str, list[bytes]] = {}
-        for each in messages:
+        for each, envelope in zip(messages, wrapped, strict=True):
             for queue in routes[each.routing_key]:
-                by_queue.setdefault(queue, []).append(_wrap(exchange, each))
+                by_queue.setdefault(queue, []).append(envelope)
         dropped: Counter[str] = Counter()
         for (queue, envelopes), length in zip(by_queue.items(), self._push(by_queue), strict=True):
             if isinstance(length, ResponseError):

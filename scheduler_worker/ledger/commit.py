@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.ledger.connection import Ledger, as_bytes
+from scheduler_worker.ledger.connection import Ledger, Meanwhile, as_bytes
 from scheduler_worker.ledger.mirror import Mirror
 from scheduler_worker.ledger.plan import Plan
 
@@ -100,7 +100,11 @@ class Committed(NamedTuple):
 
 
 def commit(
-    ledger: Ledger, mirror: Mirror, proposals: Sequence[Proposal], consumed: int
+    ledger: Ledger,
+    mirror: Mirror,
+    proposals: Sequence[Proposal],
+    consumed: int,
+    meanwhile: Meanwhile = None,
 ) -> Committed:
     """Commit all that was planned on the mirror's last world.
 
@@ -113,7 +117,7 @@ def commit(
         "consumed": consumed,
     }
     replies, receipts, bookmark = [], [], None
-    for answer in ledger.run_batch("commit", proposals, args):
+    for answer in ledger.run_batch("commit", proposals, args, meanwhile=meanwhile):
         replies += answer["results"]
         receipts += [answer["receipt"]] if "receipt" in answer else []
         bookmark = answer.get("bookmark")

@@ -1,7 +1,7 @@
 """One cell's ledger: how scripts and reads reach it, and how they fail."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any
@@ -20,6 +20,8 @@ from scheduler_worker.runtime.retry import UnavailableError
 from scheduler_worker.runtime.settings import Settings
 
 Command = Sequence[Any]
+Meanwhile = Callable[[], object] | None
+"""Other work, for the time between sending commands and reading their replies."""
 
 _BYTES_AT_ONCE = 256 << 10
 _FENCE = msgpack.packb({"migrating": True})
@@ -83,7 +85,13 @@ class Ledger:
         return self._run(name, pack(args), durable)
 
     def run_batch(
-        self, name: str, items: Sequence[Any], args: Any = (), *, durable: bool = True
+        self,
+        name: str,
+        items: Sequence[Any],
+        args: Any = (),
+        *,
+        durable: bool = True,
+        meanwhile: Meanwhile = None,
     ) -> Iterator[Any]:
         """Run a script until it has given `results` for all the items, and yield each reply.
 
@@ -97,7 +105,7 @@ class Ledger:
             end = bisect_right(starts, starts[done] + _BYTES_AT_ONCE) - 1
             part = packed[done : max(end, done + 1)]
             payload = b"".join([packer.pack(args), packer.pack_array_header(len(part)), *part])
-            answer = self._run(name, payload, durable)
+            answer = self._run(name, payload, durable, meanwhile)
             yield answer
             if (done := done + len(answer["results"])) == len(packed):
                 return
@@ -150,10 +158,10 @@ class Ledger:
                 f"The ledger at {self.address!r} is unavailable: {error}"
             ) from None
 
-    def _run(self, name: str, payload: bytes, durable: bool) -> Any:
+    def _run(self, name: str, payload: bytes, durable: bool, meanwhile: Meanwhile = None) -> Any:
         command = self._call(name, payload)
         try:
-            return unpack(self._execute([command], [name], durable)[0])
+            return unpack(self._execute([command], [name], durable, meanwhile)[0])
         except _OlderFormatError:
             self.migrate()
             return self._run(name, payload, durable)
@@ -162,7 +170,13 @@ class Ledger:
         key = self.key("format")
         return "EVALSHA", script(name).sha, 1, key, payload, self._script_settings
 
-    def _execute(self, commands: Sequence[Command], scripts: list[str], durable: bool) -> list[Any]:
+    def _execute(
+        self,
+        commands: Sequence[Command],
+        scripts: list[str],
+        durable: bool,
+        meanwhile: Meanwhile = None,
+    ) -> list[Any]:
         replicas = self.settings.wait_replicas if durable else 0
         if replicas:
             # WAIT must follow on the same connection, and end before the socket times out.
@@ -171,7 +185,7 @@ class Ledger:
             commands, scripts = [*commands, self._call("fence", _FENCE), wait], ["fence", *scripts]
         with self.reaching():
             try:
-                replies = self._send(commands)
+                replies = self._send(commands, meanwhile)
             except NoScriptError:
                 for name in scripts:
                     self.client.script_load(script(name).source)
@@ -184,12 +198,14 @@ class Ledger:
             )
         return replies[:-2] if replicas else replies
 
-    def _send(self, commands: Sequence[Command]) -> list[Any]:
+    def _send(self, commands: Sequence[Command], meanwhile: Meanwhile = None) -> list[Any]:
         """Replies as Redis gives them, without the client's reshaping."""
         pool = self.client.connection_pool
         connection: Any = pool.get_connection()
         try:
             connection.send_packed_command(connection.pack_commands(commands))
+            if meanwhile:
+                meanwhile()
             return [connection.read_response() for _ in commands]
         except BaseException:
             connection.disconnect()  # later replies may still be on their way

@@ -1,7 +1,7 @@
 """One batch, from requests to committed outcomes: look, plan, commit, and again for what lost."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from scheduler_worker.contract.events import REQUEST, Reason, timestamp
@@ -38,6 +38,8 @@ class Progress:
     allowance: Allowance | None = None
     postponed: list[WorkItem] = field(default_factory=list)
     """Those for which the allowance was not enough."""
+    meanwhile: Callable[[], object] | None = None
+    """Other work, to do while Redis runs each commit."""
 
 
 class Cycle:
@@ -86,7 +88,8 @@ class Cycle:
 
     def commit(self, planned: Sequence[Planned], progress: Progress) -> None:
         consumed = max(each.item.sent or 0 for each in planned)
-        committed = commit(self._ledger, self.mirror, [each.proposal for each in planned], consumed)
+        proposals = [each.proposal for each in planned]
+        committed = commit(self._ledger, self.mirror, proposals, consumed, progress.meanwhile)
         progress.items, progress.rounds = [], progress.rounds + 1
         progress.receipts += committed.receipts
         for each, (result, event) in zip(planned, committed.results, strict=True):

@@ -42,6 +42,12 @@ class WorkItem:
     unchecked: Json | None = None
     """The request as it was sent, until it has been validated."""
 
+    @property
+    def may_have_patterns(self) -> bool:
+        """Only those can take longer to validate than their size suggests."""
+        raw = self.unchecked or {}
+        return "constraints" in raw or "preferences" in raw
+
 
 class _Ambiguous(dict[str, Any]):
     """A map that was sent with a key twice. It spoils only the request that it is in."""
