@@ -92,8 +92,8 @@ class Cycle:
         committed = commit(self._ledger, self.mirror, proposals, consumed, progress.meanwhile)
         progress.items, progress.rounds = [], progress.rounds + 1
         progress.receipts += committed.receipts
+        self._reporter.report(planned, [result for result, _ in committed.results])
         for each, (result, event) in zip(planned, committed.results, strict=True):
-            self._reporter.report(each, result)
             if event:
                 # Also for a repeat: whoever sent it again may have missed its event.
                 progress.events.append(event)

@@ -10,7 +10,7 @@ from scheduler_worker.engine.rules.registry import all_checks
 from scheduler_worker.engine.rules.rule import RuleId
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.commit import Result
-from scheduler_worker.runtime.logs import log
+from scheduler_worker.runtime.logs import log, log_each
 from scheduler_worker.runtime.metrics import WorkerMetrics
 from scheduler_worker.worker.outcomes import Planned
 from scheduler_worker.worker.rendering import render_outcome
@@ -26,19 +26,23 @@ class Reporter:
         self._warned: set[RuleId] = set()
         self._period_ends = 0.0
 
-    def report(self, planned: Planned, result: Result) -> None:
-        item, decision, _ = planned
-        if result is Result.WRITTEN and decision.choices:
-            self._metrics.count(None)
-            for choice in decision.choices:
-                log.info(
-                    "placed",
-                    request_id=item.request_id,
-                    instance_id=choice.instance_id,
-                    host=choice.site["host"],
-                )
-            return
+    def report(self, planned: Sequence[Planned], results: Sequence[Result]) -> None:
+        selected = []
+        for each, result in zip(planned, results, strict=True):
+            if result is Result.WRITTEN and each.decision.choices:
+                selected.append(each)
+            else:
+                self._report_other(each, result)
+        self._metrics.count(None, len(selected))
+        lines = [
+            {"request_id": item.request_id, "instance_id": c.instance_id, "host": c.site["host"]}
+            for item, decision, _ in selected
+            for c in decision.choices
+        ]
+        log_each("placed", lines)
 
+    def _report_other(self, planned: Planned, result: Result) -> None:
+        item, decision, _ = planned
         ids = {"request_id": item.request_id, "instance_ids": item.instance_ids}
         if result is Result.WRITTEN:
             outcome = render_outcome(decision)
