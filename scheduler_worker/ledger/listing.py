@@ -41,13 +41,13 @@ def unconfirmed(ledger: Ledger, cursor: int, limit: int, *, moves: bool) -> Foun
 
 def project_accounts(ledger: Ledger, project: str | None = None) -> dict[str, Account]:
     """Of the projects that have a quota or use something."""
-    found = _matching(ledger, "accounts", PROJECT + _pattern(project))
+    found = matching(ledger, "accounts", PROJECT + pattern_for(project))
     return {owner.removeprefix(PROJECT): account for owner, account in found}
 
 
 def group_heads(ledger: Ledger, project: str | None, name: str | None) -> dict[str, Json]:
     """Each group's rule and size, by its key."""
-    return dict(_matching(ledger, "groups", f"{_pattern(project)}/{_pattern(name)}"))
+    return dict(matching(ledger, "groups", f"{pattern_for(project)}/{pattern_for(name)}"))
 
 
 def occupied_domains(ledger: Ledger, keys: Sequence[str]) -> list[int]:
@@ -55,7 +55,7 @@ def occupied_domains(ledger: Ledger, keys: Sequence[str]) -> list[int]:
     return ledger.read(*(("HLEN", ledger.key(OCCUPANCY + key)) for key in keys)) if keys else []
 
 
-def _matching(ledger: Ledger, hash_name: str, pattern: str) -> Iterator[tuple[str, Any]]:
+def matching(ledger: Ledger, hash_name: str, pattern: str) -> Iterator[tuple[str, Any]]:
     cursor = None
     while cursor != b"0":
         command = ("HSCAN", ledger.key(hash_name), cursor or 0, "MATCH", pattern, "COUNT", _AT_ONCE)
@@ -63,6 +63,6 @@ def _matching(ledger: Ledger, hash_name: str, pattern: str) -> Iterator[tuple[st
         yield from zip(map(bytes.decode, flat[::2]), map(unpack, flat[1::2]), strict=True)
 
 
-def _pattern(name: str | None) -> str:
+def pattern_for(name: str | None) -> str:
     """For Redis's MATCH: just this name, or any."""
     return "*" if name is None else re.sub(r"[\\*?[]", r"\\\g<0>", name)

@@ -13,7 +13,7 @@ def test_the_page_may_load_nothing_from_elsewhere(cell):
         policy = cell.http.get(path).raise_for_status().headers["content-security-policy"]
         sources = dict(directive.split(" ", 1) for directive in policy.split("; "))
         assert sources["default-src"] == sources["frame-ancestors"] == "'none'"
-        assert set(sources.values()) == {"'none'", "'self'", "'script'"}
+        assert set(sources.values()) == {"'none'", "'self'", "'script'", "page"}
     assert cell.http.get("/console/heatmap.py").status_code == 404
 
 

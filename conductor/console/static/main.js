@@ -1,97 +1,130 @@
-// Keeps the page in step with the conductor. What is shown is in the URL, so it can be shared.
+// Shows the page that the address names, such as `#host?name=h1`, and keeps it up to date.
 
-import { get, hasToken, keepToken } from "./api.js";
-import { showExplanation, showFailures } from "./decisions.js";
-import { byId, fill } from "./dom.js";
-import { showFleet } from "./fleet.js";
+import { dropToken, hasToken, keepToken, read } from "./api.js";
+import "./map.js";
+import { patch } from "./patch.js";
 
 const REFRESH_MS = 10_000;
 
-const view = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-const drawn = new Map();
+const byId = (id) => document.getElementById(id);
+const page = byId("page");
+const scrolled = new Map();
+/** The `address` that is on screen, and `when` it was read. */
+let shown = null;
+let isLive = false;
 let latest = 0;
 let timer;
 
-function linkTo(change) {
-  const kept = Object.entries({ ...view(), ...change }).filter(([, value]) => value);
-  return `#${new URLSearchParams(kept)}`;
+function wanted() {
+  const address = location.hash.slice(1);
+  if (/^[a-z]+(\?|$)/.test(address)) return address;
+  // Links that were shared from the first release: `#id=db-7`, `#by=zone&resource=gpu`.
+  const query = new URLSearchParams(address);
+  if (query.get("id")) return `search?${new URLSearchParams({ q: query.get("id") })}`;
+  return query.has("by") || query.has("resource") ? `map?${query}` : "overview";
 }
 
-/** Leaving an unchanged part alone keeps the reader's selection, and spares a large fleet. */
-function draw(part, data, show) {
-  const text = JSON.stringify(data);
-  if (drawn.get(part) !== text) show();
-  drawn.set(part, text);
+/** `waiting` is what to show meanwhile: "page" in place of the old one, or a "bar" above it. */
+async function load(waiting = "") {
+  const turn = ++latest;
+  const address = wanted();
+  clearTimeout(timer);
+  if (waiting) showWaiting(waiting);
+  if (waiting === "page") showPlace(address);
+  const answer = await read(address);
+  if (turn !== latest) return;
+
+  const arrived = document.body.dataset.waiting === "page" || !shown;
+  showWaiting("");
+  const locked = answer.status === 401 || answer.status === 403;
+  if (answer.page) showPage(answer, arrived);
+  else if (locked || address !== shown?.address || answer.status === 404) clearPage();
+  showTrouble(answer, locked);
+  isLive = !locked && !answer.page?.hasAttribute("data-costly");
+  timer = setTimeout(refresh, REFRESH_MS);
 }
 
-async function explain(id) {
-  try {
-    return (await get(`explanations/${encodeURIComponent(id)}`)).items;
-  } catch (error) {
-    if (error.status === 404 || error.status === 422) return error.message;
-    throw error;
+function refresh() {
+  if (isLive && !document.hidden && !document.body.dataset.waiting) load();
+}
+
+function showWaiting(waiting) {
+  document.body.dataset.waiting = waiting;
+  byId("loading").textContent = waiting && "Loading…";
+}
+
+function showPlace(address) {
+  const [name, query] = address.split(/\?(.*)/);
+  byId("search").elements.q.value = new URLSearchParams(query).get("q") ?? "";
+  for (const link of document.querySelectorAll("header nav a")) {
+    link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   }
 }
 
-async function refresh() {
-  const turn = ++latest;
-  const { id, by, resource = "" } = view();
-  clearTimeout(timer);
-  const [fleet, failures, found, error] = await Promise.all([
-    get("heatmap", { by, resource }),
-    get("failures"),
-    id && explain(id),
-  ]).catch((error) => [null, null, null, error]);
-  if (turn !== latest) return;
-
-  showTrouble(error);
-  if (error?.wantsToken) return;
-  timer = setTimeout(() => document.hidden || refresh(), REFRESH_MS);
-  if (error) return;
-  draw("fleet", [fleet, resource], () => showFleet(fleet, resource));
-  draw("failures", [failures, by, resource], () =>
-    showFailures(failures.items, (id) => linkTo({ id })),
-  );
-  draw("explanation", [found, view()], () => id && showExplanation(id, found, linkTo({ id: "" })));
-  byId("explanation").hidden = !id;
+function showPage({ page: fresh, address }, arrived) {
+  if (arrived) page.replaceChildren(...fresh.childNodes);
+  else patch(page, fresh);
+  const heading = page.querySelector("h1");
+  if (arrived) {
+    // An entry that has a state was seen before: the reader came by Back or Forward.
+    scrollTo(0, (history.state && scrolled.get(address)) || 0);
+    if (shown) heading.focus({ preventScroll: true });
+    showPlace(address);
+  }
+  history.replaceState({}, "", `#${address}`);
+  shown = { address, when: new Date() };
+  document.title = `${heading.textContent} · ${fresh.dataset.cell} · vm-scheduler`;
+  byId("cell").textContent = `cell ${fresh.dataset.cell}`;
+  byId("updated").textContent = `Updated ${clock(shown.when)}`;
 }
 
-function showTrouble(error) {
-  const main = document.querySelector("main");
-  const locked = Boolean(error?.wantsToken);
-  if (locked || !error) main.hidden = locked;
-  main.classList.toggle("outdated", Boolean(error));
+function clearPage() {
+  shown = null;
+  document.title = "vm-scheduler";
+  for (const id of ["page", "updated"]) byId(id).replaceChildren();
+}
+
+function showTrouble({ status, detail }, locked) {
+  let words = detail ?? "";
+  if (status >= 500) {
+    const age = shown && ` This is from ${clock(shown.when)}, ${ago(shown.when)} ago.`;
+    words = `${detail}. Trying again.${age ?? ""}`;
+  }
+  byId("trouble").textContent = words;
+  byId("trouble").hidden = !words || (locked && !hasToken());
+  page.classList.toggle("outdated", Boolean(words));
+  byId("sign-out").hidden = locked || !hasToken();
   byId("sign-in").hidden = !locked;
   if (locked) byId("sign-in").elements.token.focus();
-  byId("trouble").hidden = !error || (locked && !hasToken());
-  fill(byId("trouble"), error && `${error.message}${locked ? "" : ". Trying again."}`);
 }
 
-function go(change) {
-  const before = location.hash;
-  location.hash = linkTo(change);
-  if (location.hash === before) refresh();
+const clock = (date) => `${date.toISOString().slice(11, 19)} UTC`;
+
+function ago(date) {
+  const seconds = Math.round((Date.now() - date) / 1000);
+  return seconds < 120 ? `${seconds} s` : `${Math.round(seconds / 60)} min`;
 }
 
-function onSubmit(id, act) {
-  byId(id).addEventListener("submit", (event) => {
-    event.preventDefault();
-    act(event.target.elements);
-  });
+function go(form, waiting) {
+  const fields = [...new FormData(form)].filter(([, value]) => value);
+  history.pushState(null, "", `${form.getAttribute("action")}?${new URLSearchParams(fields)}`);
+  load(waiting);
 }
 
-onSubmit("search", ({ subject }) => go({ id: subject.value.trim() }));
-onSubmit("sign-in", ({ token }) => {
-  keepToken(token.value.trim());
-  token.value = "";
-  refresh();
+byId("search").addEventListener("submit", (event) => go(event.target, "page"));
+byId("sign-in").addEventListener("submit", ({ target }) => {
+  keepToken(target.elements.token.value.trim());
+  target.reset();
+  load("page");
 });
-for (const name of ["by", "resource"]) {
-  byId(name).addEventListener("change", (event) => go({ [name]: event.target.value }));
-}
-addEventListener("hashchange", () => {
-  scrollTo(0, 0);
-  refresh();
+byId("sign-out").addEventListener("click", () => {
+  dropToken();
+  location.reload();
 });
-document.addEventListener("visibilitychange", () => document.hidden || refresh());
-refresh();
+page.addEventListener("change", (event) => go(event.target.form, "bar"));
+addEventListener("submit", (event) => event.preventDefault());
+addEventListener("scroll", () => shown && scrolled.set(shown.address, scrollY));
+addEventListener("hashchange", () => load("page"));
+document.addEventListener("visibilitychange", refresh);
+history.scrollRestoration = "manual";
+load("page");
