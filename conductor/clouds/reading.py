@@ -63,7 +63,7 @@ def read_requests(
     report, requests = Report(), []
     for entry in loading.entries(path, report):
         with report.at(entry.place) as warn:
-            requests += _requests(entry, linked_clone_gb, warn)
+            requests += requests_of(entry, linked_clone_gb, warn)
     return requests, report.finish()
 
 
@@ -88,7 +88,7 @@ def read_flavor(path: Path, name: str) -> tuple[Spec, list[str]]:
     return spec, report.finish()
 
 
-def _requests(entry: Entry, linked_clone_gb: float | None, warn: Warn) -> list[Request]:
+def requests_of(entry: Entry, linked_clone_gb: float | None, warn: Warn) -> list[Request]:
     if isinstance(entry.data, Element):
         return [vms.request(entry.data, linked_clone_gb, warn)]
     if entry.section == "job" or nomad.recognises(entry.data):

@@ -160,7 +160,7 @@ class Attempt:
             reason = Reason.SEARCH_EXHAUSTED
             summary = "The search for hosts that keep all the rules together reached its bound"
             details = f"{summary}. {details}"
-        working = self._working(ideas, self.budget(demands))
+        working = self._working(ideas, self.budget(demands)) if world.policy.with_remedies else []
         return replace(refusal, reason=reason, summary=summary, details=details, remedies=working)
 
     def _never_fitting(self, demands: Sequence[Demand]) -> Demand | None:

@@ -23,3 +23,5 @@ class Policy:
     weighers: Mapping[str, Plugin] = field(default_factory=dict)
     """With `filters`, the site's own, by name."""
     rulebook: Rulebook = field(default_factory=Rulebook)
+    with_remedies: bool = True
+    """They are most of what a refusal costs, and a simulation shows none."""

@@ -82,6 +82,10 @@ class World:
         while len(self._undo) > mark:
             self._undo.pop()()
 
+    def make_final(self) -> None:
+        """Give up the means to undo the changes so far, which take memory."""
+        self._undo.clear()
+
     @contextmanager
     def trial(self) -> Iterator[None]:
         """Take back, at the end, every change made inside."""
