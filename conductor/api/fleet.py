@@ -31,6 +31,7 @@ from scheduler_worker.contract.hosts import (
     Quota,
     QuotaStatus,
 )
+from scheduler_worker.engine.explain.warnings import warnings_about
 from scheduler_worker.engine.state.allocation import HOST, POOL, PROJECT
 from scheduler_worker.ledger import NotFoundError, owners
 from scheduler_worker.ledger.definitions import Definition, spoken
@@ -59,12 +60,14 @@ def routes(conductor: Conductor) -> APIRouter:
         constraints = hosts.parse_where(where)
         with view.world() as world:
             names = find_hosts(world.fleet, constraints, state, sort)
+            warnings = warnings_about(constraints, world.fleet)
         # In any order but the names' a host can change its place, so the cursor is a count.
         start = bisect(names, after) if sort == BY_NAME else _offset(after)
         end = start + limit
         items = owners.read_all(ledger, [HOST + name for name in names[start:end]])
         last = None if end >= len(names) else names[end - 1] if sort == BY_NAME else str(end)
-        return answer({"items": list(map(views.owner, items)), "next": last})
+        page = {"items": list(map(views.owner, items)), "next": last}
+        return answer(page | {"warnings": warnings} if warnings else page)
 
     def define(owner: str, record: Definition, by: str) -> Response:
         owners.define(ledger, {owner: record}, by)

@@ -1,4 +1,4 @@
-"""Drains and evacuations."""
+"""Drains, evacuations and rebalances."""
 
 from typing import Annotated
 
@@ -15,7 +15,7 @@ from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.operations import Operation, OperationSpec
 from scheduler_worker.ledger import operations
 
-Cordon = Annotated[bool, Query(description="Cordon the hosts first")]
+Cordon = Annotated[bool, Query(description="Cordon the hosts first, unless it is a rebalance")]
 _ONE = "/operations/{operation_id}"
 
 
@@ -25,7 +25,7 @@ def routes(conductor: Conductor) -> APIRouter:
 
     @router.post("/operations", dependencies=OPERATORS, responses=returns(Operation))
     def start(spec: OperationSpec, by: By) -> Response:
-        """Cordon the hosts and start to empty them. The same ID and body again is the same one."""
+        """All but a rebalance cordon their hosts. The same ID and body again is the same one."""
         return answer(control.start(spec, by).model_dump())
 
     @router.get("/operations", dependencies=READERS, responses=returns(Page[Operation]))
@@ -40,7 +40,7 @@ def routes(conductor: Conductor) -> APIRouter:
 
     @router.delete(_ONE, dependencies=OPERATORS, responses=returns(Operation))
     def cancel(operation_id: PathName, by: By) -> Response:
-        """Request no more moves. Those that are claimed go on, and the hosts stay cordoned."""
+        """Request no more moves. Those that are claimed go on, and any cordon stays."""
         return answer(control.cancel(operation_id, by).model_dump())
 
     @router.get(f"{_ONE}/plan", dependencies=READERS, responses=returns(Json))

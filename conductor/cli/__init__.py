@@ -88,7 +88,7 @@ _add("Fleet", transfer.import_, fleet.hosts, fleet.pools, fleet.quota, fleet.cor
 _add("Fleet", editing.label, editing.revert, editing.remove)
 _add("Look up", lookups.failures, lookups.usage, lookups.groups, asking.events, changes.log)
 _add("Govern", site.rules, site.policy)
-_add("Maintain", operating.drain, operating.evacuate, operating.operations)
+_add("Maintain", operating.drain, operating.evacuate, operating.rebalance, operating.operations)
 _add("Maintain", maintenance.audit, transfer.export)
 
 

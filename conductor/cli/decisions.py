@@ -43,6 +43,8 @@ def show_explanation(explanation: Json) -> None:
         cause = event.get("cause", REQUEST)
         who = f"Project {event['project']}" if cause == REQUEST else f"An operator's {cause}"
         say(f"{who} asked to {what}{size}")
+    if note := request.get("note"):
+        say(f"  Why: {note}")
     for reason, hosts in request.get("exclude", {}).items():
         more = f" and {len(hosts) - _EXCLUDED_SHOWN:,} more" if hosts[_EXCLUDED_SHOWN:] else ""
         say(f"  Excluded, {reason}: {', '.join(hosts[:_EXCLUDED_SHOWN])}{more}", "yellow")
@@ -104,6 +106,8 @@ def _refusal(event: Json) -> None:
         say()
     for remedy in event["remedies"]:
         say(f"  Remedy: {remedy['text']}", "cyan")
+        moves = [(m["instance_id"], m["from"], m["to"]) for m in remedy["change"].get("moves", ())]
+        table(["Instance", "From", "To"], moves, indent=4)
 
 
 def _step(step: Json) -> str:

@@ -2,13 +2,14 @@
 
 import time
 
-from conductor.cli.output import amounts, records, say, warn
+from conductor.cli.output import amounts, counted, records, say, warn
 from conductor.client import ApiError, Client
 from conductor.client.routes import Outcome, StillPendingError
 from scheduler_worker.contract import Operation, OperationSpec, Selected
 from scheduler_worker.contract.fields import Json
 
 _POLL_S = 0.2
+_CLAIMS_TOLD, _COUNT_EVERY_S = 20, 30
 _AWAY_S = 60
 """How long a conductor or a worker may take over its part, however short the timeout is."""
 
@@ -18,13 +19,17 @@ def follow(client: Client, first: Operation, timeout: float, *, wait: bool, as_j
 
     False if it stopped short of that.
     """
-    name, operation = first.operation_id, first
+    name, operation, teller = first.operation_id, first, _Teller()
     shown, progressed, since = first.requests, first.progressed, time.monotonic()
     while True:
         try:
             operation = client.operation(name)
             while shown < operation.requests:
-                _show(client.outcome(f"{name}-{shown + 1}", _POLL_S), as_json)
+                outcome = client.outcome(f"{name}-{shown + 1}", _POLL_S)
+                if as_json:
+                    records([outcome.model_dump(mode="json")])
+                else:
+                    teller.tell(outcome, operation)
                 shown += 1
         except StillPendingError:
             pass
@@ -36,6 +41,8 @@ def follow(client: Client, first: Operation, timeout: float, *, wait: bool, as_j
                 raise
         if operation.state != "running":
             warn([f"{name}: {operation.note}"] if operation.note else [])
+            if not as_json:
+                say(f"{name} is {operation.state}, with {counted(operation.moved, 'move')} made")
             return operation.state == "finished"
         if operation.progressed != progressed:
             progressed, since = operation.progressed, time.monotonic()
@@ -68,13 +75,26 @@ def await_moves(client: Client, spec: OperationSpec, timeout: float) -> tuple[Js
         time.sleep(2 * _POLL_S)
 
 
-def _show(outcome: Outcome, as_json: bool) -> None:
-    if as_json:
-        records([outcome.model_dump(mode="json")])
-    elif isinstance(outcome, Selected):
+class _Teller:
+    """It gives the first claims a line each and then only counts, and says no refusal twice."""
+
+    def __init__(self) -> None:
+        self._claims, self._counted_at = 0, 0.0
+        self._refusals: set[tuple[str, str]] = set()
+
+    def tell(self, outcome: Outcome, operation: Operation) -> None:
+        if not isinstance(outcome, Selected):
+            names = ", ".join(map(str, outcome.instance_ids))
+            if (names, outcome.reason) not in self._refusals:
+                self._refusals.add((names, outcome.reason))
+                say(f"Cannot move {names} now: {outcome.message}", "yellow")
+            return
         for each in outcome.selections:
-            leaves = f"; {amounts(each.copies)} does not stay where it is" if each.copies else ""
-            say(f"Claimed {each.host} for {each.instance_id}, as {outcome.request_id}{leaves}")
-    else:
-        names = ", ".join(map(str, outcome.instance_ids))
-        say(f"Cannot move {names} now: {outcome.message}", "yellow")
+            self._claims += 1
+            if self._claims <= _CLAIMS_TOLD:
+                leaves = each.copies and f"; {amounts(each.copies)} does not stay where it is"
+                claim = f"Claimed {each.host} for {each.instance_id}, as {outcome.request_id}"
+                say(claim + (leaves or ""))
+            elif time.monotonic() > self._counted_at + _COUNT_EVERY_S:
+                self._counted_at = time.monotonic()
+                say(f"Going on: {operation.moved:,} moved, {len(operation.moves):,} under way")

@@ -1,47 +1,66 @@
 """Operations and their plans, for people."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import compress, islice
 
 from conductor.cli.output import amounts, counted, say, table, warn
 from scheduler_worker.contract import Operation
 from scheduler_worker.contract.fields import Json
+from scheduler_worker.contract.sizes import title
 
 _HOSTS_NAMED = 3
+_MOST_LINES = 20
 _WHERE = {"staying": "on it", "leaving": "moving out", "arriving": "moving in or resizing"}
 
 
-def show_steps(plan: Json, *, with_totals: bool) -> None:
+def show_steps(plan: Json, *, is_applied: bool) -> None:
+    """A plan that is being applied is cut short, since it is made afresh as it goes."""
     lost = {each["instance_id"]: each["resources"] for each in plan["lost"]}
     rows = [
-        (move["instance_id"], move["from"], move["to"], _data(move, lost))
-        for step in plan["steps"]
+        (
+            move["instance_id"],
+            move["from"],
+            move["to"],
+            _data(move, lost),
+            why * (not plan["hosts"]),
+        )
+        for step, why in zip(plan["steps"], plan["why"], strict=True)
         for move in step
     ]
-    columns = 4 if any(row[-1] for row in rows) else 3
-    table(["Instance", "From", "Would go to", "Data"][:columns], [row[:columns] for row in rows])
+    shown = rows[:_MOST_LINES] if is_applied else rows
+    headings = ["Instance", "From", "Would go to", "Data", "Why"]
+    is_filled = [any(column) for column in zip(*shown, strict=True)]
+    table(list(compress(headings, is_filled)), [list(compress(row, is_filled)) for row in shown])
+    if len(shown) < len(rows):
+        say(f"and {len(rows) - len(shown):,} more, which --dry-run lists")
+    if "load" in plan:
+        _show_load(plan["load"], has_moves=bool(rows))
     for each in plan["cancelled"]:
         say(f"To be cancelled: the move of {each['instance_id']} to {each['to']}", "yellow")
     for each in plan["lost"]:
         size = amounts(each["resources"])
         say(f"Lost: the local disk of {each['instance_id']} on {each['host']}, {size}", "red")
     warn(plan["warnings"])
-    if with_totals:
+    if is_applied:
         _show_totals(plan)
 
 
 def show_status(plan: Json, *, with_totals: bool) -> None:
-    for each in plan["blocked"]:
-        say(f"Blocked: {', '.join(each['instance_ids'])}: {each['message']}", "red")
-        for remedy in each["remedies"]:
-            say(f"  Remedy: {remedy['text']}", "cyan")
+    _show_blocked(plan["blocked"])
     if plan["skipped"]:
-        say(f"Skipped: {', '.join(plan['skipped'])}")
-    for host in plan["hosts"]:
+        say(f"Skipped: {some(plan['skipped'])}")
+    hosts = plan["hosts"]
+    if len(hosts) > _MOST_LINES:
+        hosts = [host for host in hosts if not host["empty"]][:_MOST_LINES]
+    for host in hosts:
         left = [f"{counted(len(host[k]), 'VM')} {word}" for k, word in _WHERE.items() if host[k]]
         if left:
             say(f"{host['host']} is not empty: {', '.join(left)}", "yellow")
         else:
             say(f"{host['host']} is empty", "green")
+    if len(hosts) < len(plan["hosts"]):
+        say(f"{sum(h['empty'] for h in plan['hosts']):,} of {len(plan['hosts']):,} hosts are empty")
     if with_totals and (plan["steps"] or plan["blocked"]):
         _show_totals(plan)
 
@@ -81,6 +100,40 @@ def show_operation(operation: Operation) -> None:
         say(f"Aborted: the move of {name} to {', '.join(hosts)}", "yellow")
     for name, size in operation.lost.items():
         say(f"Lost: the local disk of {name}, {amounts(size)}", "red")
+
+
+def some(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_LINES
+    return ", ".join(names[:_MOST_LINES]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _show_blocked(blocked: Sequence[Json]) -> None:
+    """VMs that are blocked in the same words share a line."""
+    alike: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
+    for each in blocked:
+        alike[each["message"], *(r["text"] for r in each["remedies"])] += each["instance_ids"]
+    for (message, *remedies), names in islice(alike.items(), _MOST_LINES):
+        say(f"Blocked: {some(names)}: {message}", "red")
+        for remedy in remedies:
+            say(f"  Remedy: {remedy}", "cyan")
+    if rest := sum(map(len, islice(alike.values(), _MOST_LINES, None))):
+        say(f"Blocked: {counted(rest, 'more VM')}, which --json lists", "red")
+
+
+def _show_load(load: Json, *, has_moves: bool) -> None:
+    def figures(spread: Json) -> Iterator[tuple[str, str]]:
+        yield "Hosts in use", f"{spread['hosts_in_use']:,} of {spread['hosts']:,}"
+        for resource, used in spread["used"].items():
+            span = f"{used['least']:.0f}% to {used['most']:.0f}%"
+            yield f"{title(resource)} used", f"{span}, deviation {used['deviation']:.1f}"
+
+    pairs = zip(figures(load["before"]), figures(load["after"]), strict=True)
+    if has_moves:
+        say()
+        table(["", "Before", "After"], [(*before, after[1]) for before, after in pairs])
+    else:
+        table(["", "Now"], figures(load["before"]))
+        say("No move is worth making", "green")
 
 
 def _data(move: Json, lost: Json) -> str:

@@ -7,7 +7,7 @@ import typer
 
 from conductor.cli import options as o
 from conductor.cli import syntax
-from conductor.cli.output import UsageError
+from conductor.cli.output import UsageError, warn
 from conductor.client import ApiError, Client
 from scheduler_worker.contract import Spec
 from scheduler_worker.contract.fields import Json
@@ -37,9 +37,10 @@ def hosts(
         return [client.call("GET", "hosts", name) for name in dict.fromkeys(given)]
     constraints = [syntax.constraint(text) for text in where or ()]
     spec = syntax.checked(Spec, {"constraints": constraints})
-    if found := list(
-        client.first(limit, "hosts", where=json.dumps(constraints), state=state, sort=sort)
-    ):
+    query = json.dumps(constraints)
+    # Even if some match: `!=` on a misspelt attribute matches every host.
+    warn(client.call("GET", "hosts", where=query, limit=1).get("warnings", ()))
+    if found := list(client.first(limit, "hosts", where=query, state=state, sort=sort)):
         return found
     raise ApiError(
         404, f"No {f'{state} ' if state else ''}host has {' and '.join(map(str, spec.constraints))}"

@@ -9,12 +9,17 @@ from scheduler_worker.contract.constraints import Constraints, Preferences
 from scheduler_worker.contract.fields import Json, Name, Record, Reply, Text
 from scheduler_worker.contract.requests import Keep
 
-Kind = Literal["drain", "evacuation"]
+Kind = Literal["drain", "evacuation", "rebalance"]
+Goal = Literal["balance", "consolidate", "room"]
 
 MAX_HOSTS = 10_000
+MAX_MOVES = 10_000
 
 _Names = Annotated[list[Name], Field(max_length=MAX_HOSTS)]
 _Bound = Annotated[int, Field(strict=True, ge=1, le=limits.MAX_AMOUNT)]
+
+_ONLY_TO_EMPTY = ("whole_groups", "reason")
+_ONLY_TO_REBALANCE = ("goal", "max_moves", "threshold", "copy_data", "request_id")
 
 
 class OperationSpec(Record):
@@ -25,7 +30,8 @@ class OperationSpec(Record):
     kind: Kind
     hosts: _Names = Field(default_factory=list)
     where: Constraints = Field(default_factory=list)
-    """In place of `hosts`: those that meet all of these when it starts."""
+    """In place of `hosts`: those that meet all of these when it starts. A rebalance with
+    neither takes all hosts."""
     require: Constraints = Field(default_factory=list)
     prefer: Preferences = Field(default_factory=list)
     keep: Keep = Field(default_factory=list)
@@ -39,15 +45,36 @@ class OperationSpec(Record):
     """The most moves under way from or to any one host."""
     reason: Text | None = None
     """For the cordon."""
+    goal: Goal = "balance"
+    max_moves: Annotated[int, Field(strict=True, ge=0, le=MAX_MOVES)] = 1000
+    threshold: Annotated[float, Field(strict=True, ge=0, le=100)] = 5
+    """For balance, a VM moves only to a host that, with it, is this many percentage points less
+    full than the one it is on."""
+    copy_data: StrictBool = False
+    """Also move VMs that have a local disk, or must change pools."""
+    request_id: Name | None = None
+    """With the goal `room`: the waiting request whose reserved room is to be freed."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        if bool(self.hosts) == bool(self.where):
+        if (self.hosts and self.where) or (self.empties and not (self.hosts or self.where)):
             raise ValueError("give either hosts or where")
+        for name in _ONLY_TO_REBALANCE if self.empties else _ONLY_TO_EMPTY:
+            if getattr(self, name) != type(self).model_fields[name].default:
+                raise ValueError(f"{name} does not go with the kind {self.kind}")
+        if (self.goal == "room") != bool(self.request_id):
+            raise ValueError("request_id goes with the goal room, which needs one")
+        if self.request_id and (self.hosts or self.where):
+            raise ValueError("the goal room takes its hosts from the request's reservation")
         # Each of its requests adds one test, which names the destination.
         if sum(1 for rule in self.require for _ in rule.tests()) >= limits.MAX_TESTS:
             raise ValueError(f"require takes at most {limits.MAX_TESTS - 1} tests")
         return self
+
+    @property
+    def empties(self) -> bool:
+        """Whether it cordons its hosts, and is done only when they are empty."""
+        return self.kind != "rebalance"
 
 
 class MoveUnderWay(Reply):

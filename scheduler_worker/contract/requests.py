@@ -126,6 +126,8 @@ class Request(Spec):
     """With `resize`: its rules, labels, `numa` and `devices` replace those that are stored."""
     warnings: list[Line] = Field(default_factory=list, max_length=limits.MAX_WARNINGS)
     """The caller's own, such as a need that it chose to leave out. The decision repeats them."""
+    note: Line = ""
+    """Why it is asked, for its explanation. An operation says here why it chose the host."""
     preemptible: StrictBool = False
     """A request of higher priority may have its VMs stopped."""
     preempt: StrictBool = False

@@ -7,7 +7,14 @@ from collections.abc import Mapping, Sequence
 from scheduler_worker.contract.abridging import LONGEST_ECHO, abridged
 from scheduler_worker.contract.events import FAILED, REQUEST, SELECTED, failure
 from scheduler_worker.contract.fields import Json, Record, from_milli
-from scheduler_worker.engine.explain.outcome import FunnelStep, NearMiss, Refusal, Remedy
+from scheduler_worker.engine.explain.outcome import (
+    FunnelStep,
+    Move,
+    NearMiss,
+    Refusal,
+    Remedy,
+    Room,
+)
 from scheduler_worker.engine.placement.choice import Choice
 from scheduler_worker.engine.placement.planner import Decision
 from scheduler_worker.engine.rules.rule import RuleId
@@ -99,6 +106,11 @@ def render_hardware(site: Site) -> Json:
     return found
 
 
+def render_move(move: Move) -> Json:
+    ends = {"from": move.source, "to": move.destination}
+    return {"instance_id": move.instance_id, **ends, "copies": render_amounts(move.copies)}
+
+
 def _selection(choice: Choice, allocation: Allocation) -> Json:
     found: Json = {
         "instance_id": choice.instance_id,
@@ -132,5 +144,8 @@ def _near_miss(near: NearMiss) -> Json:
 
 
 def _remedy(remedy: Remedy) -> Json:
+    if isinstance(room := remedy.value, Room):
+        change = {"moves": list(map(render_move, room.moves)), "hosts": list(room.hosts)}
+        return {"text": remedy.text, "change": change}
     value = remedy.value.to_json() if isinstance(remedy.value, Record) else remedy.value
     return {"text": remedy.text, "change": {remedy.change.value: value}}

@@ -1,1 +1,1 @@
-"""Drains and evacuations: previewed, started and cancelled, and carried on by any conductor."""
+"""Drains, evacuations and rebalances: previewed, started, cancelled and carried on."""

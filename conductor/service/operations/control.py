@@ -2,12 +2,16 @@
 
 from conductor.service.cell import View
 from conductor.service.hosts import select
-from conductor.service.operations.previewing import looking, preview
+from conductor.service.operations.looking import looking, pending_request
+from conductor.service.operations.previewing import preview
 from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.events import timestamp
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.operations import MAX_HOSTS, Operation, OperationSpec
 from scheduler_worker.contract.patches import differences
+from scheduler_worker.engine.explain.warnings import unknown_to_keep, warnings_about
+from scheduler_worker.engine.state.reservations import hosts_of
+from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger import (
     ConflictError,
     Ledger,
@@ -31,13 +35,13 @@ class Control:
         if cordon:
             self._cordon(spec, hosts, by)
         # Read after the cordon, when no new claim can reach these hosts.
-        with looking(self._ledger, self._view, spec, hosts, {}) as (task, world):
+        with looking(self._ledger, self._view, spec, hosts) as (task, world):
             return preview(task, world)
 
     def plan_of(self, operation_id: str) -> Json:
         found = self.read(operation_id)
         spec = OperationSpec.model_validate(found.spec)
-        with looking(self._ledger, self._view, spec, found.hosts, found.aborted) as (task, world):
+        with looking(self._ledger, self._view, spec, found.hosts, found) as (task, world):
             return preview(task, world)
 
     def read(self, operation_id: str) -> Operation:
@@ -46,7 +50,10 @@ class Control:
         raise NotFoundError(f"There is no operation {operation_id}")
 
     def start(self, spec: OperationSpec, by: str) -> Operation:
-        """It takes its hosts, and their moves under way, from any operation that has them."""
+        """It takes its hosts, and their moves under way, from any operation that has them.
+
+        But a rebalance leaves to a drain or an evacuation the hosts that it is emptying.
+        """
         name = spec.operation_id or f"op-{new_id()[:12]}"
         given = spec.model_copy(update={"operation_id": None}).to_json()
         while True:
@@ -56,6 +63,8 @@ class Control:
                     raise ConflictError(f"Operation {name} was started before with another body")
                 return known
             hosts, now = self._hosts(spec), timestamp(self._ledger.now())
+            if not spec.empties:
+                hosts = _not_being_emptied(hosts, running)
             new = Operation(
                 operation_id=name,
                 kind=spec.kind,
@@ -89,14 +98,38 @@ class Control:
         with self._view.world() as world:
             if unknown := [host for host in spec.hosts if host not in world.fleet.hosts.rows]:
                 raise NotFoundError(f"There is no host {unknown[0]}")
+            if mistakes := list(unknown_to_keep(spec.keep, world.fleet)):
+                raise InvalidRequestError(f"keep: {mistakes[0]}")
+            if spec.request_id:
+                return self._reserved_for(spec.request_id, world)
             found = list(dict.fromkeys(spec.hosts)) or select(world.fleet, spec.where)
-        if not found:
-            raise NotFoundError(f"No host has {' and '.join(map(str, spec.where))}")
+            if not found:
+                none = f"No host has {' and '.join(map(str, spec.where))}"
+                why = (
+                    [none, *warnings_about(spec.where, world.fleet)]
+                    if spec.where
+                    else ["There are no hosts"]
+                )
+                raise NotFoundError(". ".join(why))
         if len(found) > MAX_HOSTS:
             raise InvalidRequestError(f"where: an operation takes at most {MAX_HOSTS} hosts")
         return found
 
+    def _reserved_for(self, request_id: str, world: World) -> list[str]:
+        if (request := pending_request(self._ledger, request_id)) is None:
+            raise NotFoundError(f"There is no pending request {request_id}")
+        if request.action != "place":
+            raise InvalidRequestError(
+                f"request_id: room is made for new VMs, not a {request.action}"
+            )
+        reservation = world.reservations.get(request_id)
+        if not (hosts := sorted(set(hosts_of(reservation).values())) if reservation else []):
+            raise ConflictError(f"No room is kept for {request_id}; `conductor pending` says why")
+        return hosts
+
     def _cordon(self, spec: OperationSpec, hosts: list[str], by: str) -> None:
+        if not spec.empties:
+            return
         reason = _REASONS[spec.kind] if spec.reason is None else spec.reason
         change = changes.entry(by, "cordoned", "host", note=reason)
         owners.cordon_all(self._ledger, dict.fromkeys(hosts, reason), change, keep_reason=True)
@@ -109,10 +142,18 @@ def ended(operation: Operation, now: str, cancelled: str = "") -> Operation:
     return operation.model_copy(update=fields)
 
 
+def _not_being_emptied(hosts: list[str], running: list[Operation]) -> list[str]:
+    taken = {host for each in running if each.kind != "rebalance" for host in each.hosts}
+    if left := [host for host in hosts if host not in taken]:
+        return left
+    raise ConflictError("All of these hosts are being emptied")
+
+
 def _take_over(new: Operation, running: list[Operation]) -> list[Operation]:
     """The new operation, and then those that lose hosts to it."""
     taken, moves, reduced = set(new.hosts), [], []
-    for old in running:
+    # One that makes room follows its request's reservation, and has no hosts of its own.
+    for old in (o for o in running if "request_id" not in o.spec | new.spec):
         left = [host for host in old.hosts if host not in taken]
         if not left:
             moves += old.moves

@@ -11,7 +11,7 @@ from datetime import datetime
 
 from conductor.service.cell import View
 from conductor.service.operations.control import ended
-from conductor.service.operations.previewing import looking
+from conductor.service.operations.looking import looking
 from scheduler_worker.contract.events import timestamp
 from scheduler_worker.contract.operations import MoveUnderWay, Operation, OperationSpec
 from scheduler_worker.contract.requests import Request
@@ -76,13 +76,17 @@ class Executor:
         self, old: Operation, others: Sequence[MoveUnderWay]
     ) -> tuple[Operation, list[Request]]:
         spec, started = OperationSpec.model_validate(old.spec), time.monotonic()
-        with looking(self._ledger, self._view, spec, old.hosts, old.aborted) as (task, world):
+        with looking(self._ledger, self._view, spec, old.hosts, old) as (task, world):
             found = next_round(task, world, _traffic(old, others, task, world))
-            is_moving = any("target" in world.instances[name] for name in task.residents)
             now, table = world.fleet.now, world.fleet.hosts
-            hosts = [host for host in task.hosts if table.cordoned[table.rows[host]]]
+            # A rebalance waits neither for the moves of others nor for room, and needs no cordon.
+            is_moving, hosts = False, old.hosts
+            if spec.empties:
+                is_moving = any("target" in world.instances[name] for name in task.residents)
+                hosts = [host for host in task.hosts if table.cordoned[table.rows[host]]]
         new, requests = _after(old, found, is_moving=is_moving)
-        if not (requests or new.moves or is_moving or found.blocked or found.has_more):
+        is_stuck = spec.empties and found.blocked
+        if not (requests or new.moves or is_moving or is_stuck or found.has_more):
             return ended(new, timestamp(now)), []
         if not hosts:
             return ended(old, timestamp(now), "Its hosts were uncordoned"), []
@@ -127,11 +131,11 @@ def _observed(ledger: Ledger, old: Operation) -> Operation:
 
 
 def _traffic(own: Operation, others: Sequence[MoveUnderWay], task: Task, world: World) -> Traffic:
-    """Moves that leave its hosts count as its own, whoever asked for them."""
+    """Moves that leave the hosts that it empties count as its own, whoever asked for them."""
     moves = {move.instance_id: (move.from_host, move.host) for move in own.moves}
     for name in task.residents:
         host, target = world.instances[name]["site"]["host"], world.instances[name].get("target")
-        if target and target["host"] not in task.hosts:
+        if task.spec.empties and target and target["host"] not in task.hosts:
             moves[name] = (host, target["host"])
     elsewhere = [(m.from_host, m.host) for m in others if m.instance_id not in moves]
     return Traffic(moves.values(), elsewhere)

@@ -1,47 +1,20 @@
 """What an operation would do from here on."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
 
-from conductor.service.cell import View
 from scheduler_worker.contract.fields import Json
-from scheduler_worker.contract.operations import OperationSpec
+from scheduler_worker.engine.analysis.load import BALANCED, Load
 from scheduler_worker.engine.analysis.operations import plan
-from scheduler_worker.engine.analysis.steps import Abort, Loss, Move, Step, Task
-from scheduler_worker.engine.explain.outcome import Refusal
-from scheduler_worker.engine.rules.demand import POOLS
-from scheduler_worker.engine.rules.groups import POLICIES
-from scheduler_worker.engine.state.allocation import sites
+from scheduler_worker.engine.analysis.steps import Abort, Loss, Step, Survey, Task
+from scheduler_worker.engine.explain.outcome import Move, Refusal
+from scheduler_worker.engine.explain.warnings import warnings_about
 from scheduler_worker.engine.state.arrays import UNLIMITED
 from scheduler_worker.engine.state.world import World
-from scheduler_worker.ledger import Ledger, instances
-from scheduler_worker.worker.rendering import render_amounts, render_refusal
+from scheduler_worker.worker.rendering import render_amounts, render_move, render_refusal
 
 _SHOWN = ("reason", "message", "rejected", "closest")
 _MOST_NAMED = 5
-
-
-@contextmanager
-def looking(
-    ledger: Ledger,
-    view: View,
-    spec: OperationSpec,
-    hosts: Sequence[str],
-    aborted: Mapping[str, Sequence[str]],
-) -> Iterator[tuple[Task, World]]:
-    """What a planner needs, as it is now. Hosts that have been removed are left out."""
-    residents = instances.residents(ledger, hosts)
-    with view.world(residents) as world:
-        affine = [
-            g for g in world.groups.values() if g.rule and POLICIES[g.rule.policy].binds_members
-        ]
-        related = set(residents).union(*(group.members for group in affine))
-    with view.world(related) as world:
-        known = dict.fromkeys(host for host in hosts if host in world.fleet.hosts.rows)
-        held = [(name, world.instances[name]) for name in residents if name in world.instances]
-        still = [name for name, vm in held if any(site["host"] in known for site in sites(vm))]
-        yield Task(spec, known, still, aborted), world
 
 
 def preview(task: Task, world: World) -> Json:
@@ -51,10 +24,14 @@ def preview(task: Task, world: World) -> Json:
     losses = [each for each in items if isinstance(each, Loss)]
     gone = {each.instance_id for each in losses}
     copied = sum((Counter(m.copies) for m in moves if m.instance_id not in gone), Counter[str]())
+    emptied = task.hosts if task.spec.empties else ()
+    surveys = [each for each in items if isinstance(each, Survey)]
     return {
-        "hosts": _statuses(task, world),
-        "steps": [list(map(_move, step.moves)) for step in steps if step.moves],
-        "blocked": [_blocked(s.instance_ids, s.refusal, task.hosts) for s in steps if s.refusal],
+        "hosts": _statuses(task, world) if emptied else [],
+        "steps": [list(map(render_move, step.moves)) for step in steps if step.moves],
+        "why": [step.why for step in steps if step.moves],
+        **({"load": _load(surveys[0], moves)} if surveys else {}),
+        "blocked": [_blocked(s.instance_ids, s.refusal, emptied) for s in steps if s.refusal],
         "skipped": sorted(task.skipped.intersection(task.residents)),
         "cancelled": [
             {"instance_id": each.instance_id, "to": each.destination, "claim": each.claim}
@@ -70,7 +47,7 @@ def preview(task: Task, world: World) -> Json:
             "copies": render_amounts(copied),
             "blocked": sum(len(step.instance_ids) for step in steps if step.refusal),
         },
-        "warnings": list(_warnings(task, world)),
+        "warnings": [*_warnings(task, world), *(note for each in surveys for note in each.notes)],
     }
 
 
@@ -90,9 +67,37 @@ def _statuses(task: Task, world: World) -> list[Json]:
     return statuses
 
 
-def _move(move: Move) -> Json:
-    ends = {"from": move.source, "to": move.destination}
-    return {"instance_id": move.instance_id, **ends, "copies": render_amounts(move.copies)}
+def _load(survey: Survey, moves: Sequence[Move]) -> Json:
+    before, after = survey.before, survey.after
+    touched = {host for move in moves for host in (move.source, move.destination)}
+    return {
+        "before": _spread(before),
+        "after": _spread(after),
+        "hosts": [
+            {"host": host, "before": _shares(before, column), "after": _shares(after, column)}
+            for column, row in enumerate(before.rows.tolist())
+            if (host := before.names[row]) in touched
+        ],
+    }
+
+
+def _spread(load: Load) -> Json:
+    used = {}
+    for line, resource in enumerate(BALANCED):
+        if len(shares := load.shares[line, load.per_unit[line] > 0]):
+            figures = {"least": shares.min(), "mean": shares.mean(), "most": shares.max()}
+            figures["deviation"] = shares.std()
+            used[resource] = {name: _percent(each) for name, each in figures.items()}
+    return {"hosts": len(load.rows), "hosts_in_use": int(load.in_use.sum()), "used": used}
+
+
+def _shares(load: Load, column: int) -> Json:
+    lines = zip(BALANCED, load.shares[:, column], load.per_unit[:, column], strict=True)
+    return {resource: _percent(share) for resource, share, has_any in lines if has_any}
+
+
+def _percent(share: float) -> float:
+    return round(100 * float(share), 2)
 
 
 def _blocked(instance_ids: list[str], refusal: Refusal, hosts: Collection[str]) -> Json:
@@ -105,10 +110,7 @@ def _blocked(instance_ids: list[str], refusal: Refusal, hosts: Collection[str]) 
 
 def _warnings(task: Task, world: World) -> Iterator[str]:
     spec, fleet = task.spec, world.fleet
-    tested = [test.attribute for rule in (*spec.require, *spec.prefer) for test in rule.tests()]
-    named = {str(name) for name in (*tested, *spec.keep)} - {POOLS}
-    if unknown := [name for name in named if not fleet.has_attribute(name)]:
-        yield f"No host has the attribute {_some(unknown)}"
+    yield from warnings_about([*spec.where, *spec.require, *spec.prefer], fleet)
     if absent := task.skipped - world.instances.keys():
         yield f"To be skipped, but not on these hosts: {_some(absent)}"
     if spec.kind == "evacuation":

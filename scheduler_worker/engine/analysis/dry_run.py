@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from scheduler_worker.contract.events import Reason
 from scheduler_worker.contract.requests import Request
+from scheduler_worker.engine.analysis.making_room import Adviser
 from scheduler_worker.engine.explain.verdicts import Verdicts
 from scheduler_worker.engine.placement.attempt import Attempt
 from scheduler_worker.engine.placement.choice import discount_source, scores_at
-from scheduler_worker.engine.placement.planner import Decision, Planner
+from scheduler_worker.engine.placement.planner import Decision
 from scheduler_worker.engine.rules.registry import weigh
 from scheduler_worker.engine.state.world import World
 
@@ -22,7 +23,7 @@ class HostVerdict(NamedTuple):
 def dry_run(request: Request, world: World) -> tuple[Decision, list[HostVerdict]]:
     """The verdicts are those for the request's first instance."""
     with world.trial():
-        decision = Planner(world).plan(request)
+        decision = Adviser(world).plan(request)
     names = world.fleet.hosts.names
     reason = decision.refusal.reason if decision.refusal else None
     if reason and (reason is Reason.INTERNAL_ERROR or not (decision.demands and names)):

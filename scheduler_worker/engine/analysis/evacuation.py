@@ -6,8 +6,16 @@ from functools import cache
 import numpy as np
 
 from scheduler_worker.contract.events import Reason
-from scheduler_worker.engine.analysis.steps import Abort, Loss, Plan, Step, Task, blocked, try_move
-from scheduler_worker.engine.rules.groups import POLICIES
+from scheduler_worker.engine.analysis.steps import (
+    Abort,
+    Loss,
+    Plan,
+    Step,
+    Task,
+    blocked,
+    bound_together,
+    try_move,
+)
 from scheduler_worker.engine.state.allocation import is_unexplained, pools_of, resources_of
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.storage import local_disks
@@ -87,21 +95,3 @@ def _moving_units(residents: set[str], world: World) -> list[list[str]]:
             left.difference_update(unit)
             units.append(sorted(unit, key=largest_first))
     return units
-
-
-def bound_together(ids: list[str], world: World) -> list[str]:
-    """These instances and all that affinity binds to them, but for any that is moving."""
-    found, seen = list(ids), set()
-    for name in found:
-        allocation = world.instances[name]
-        for member in allocation.get("groups", ()):
-            group = world.group(allocation["project"], member["name"])
-            if POLICIES[member["policy"]].binds_members and group not in seen:
-                seen.add(group)
-                others = group.members.keys() - found
-                found += sorted(
-                    other
-                    for other in others
-                    if other in world.instances and "target" not in world.instances[other]
-                )
-    return found

@@ -9,16 +9,16 @@ from collections.abc import Collection, Hashable
 import numpy as np
 
 from scheduler_worker.contract.errors import InvalidRequestError
-from scheduler_worker.contract.requests import Request
+from scheduler_worker.engine.analysis.steps import a_move
 from scheduler_worker.engine.placement.choice import discount_source
 from scheduler_worker.engine.placement.demands import demands
+from scheduler_worker.engine.placement.layouts import as_it_lies
 from scheduler_worker.engine.rules.demand import POOLS
 from scheduler_worker.engine.rules.groups import POLICIES
 from scheduler_worker.engine.rules.registry import fitting
 from scheduler_worker.engine.state.allocation import Allocation, pools_of, resources_of
 from scheduler_worker.engine.state.world import World
 
-_A_MOVE = Request(instance_ids=["any"], action="move", keep=[POOLS])
 _NOT_ITS_KIND = ("site", "groups", "revision", "since", "settled")
 
 
@@ -49,7 +49,7 @@ class Headroom:
             return self._count_afresh(name)[0]
         site = allocation["site"]
         rest = {key: value for key, value in allocation.items() if key not in _NOT_ITS_KIND}
-        kind = repr((rest, resources_of(site), pools_of(site)))
+        kind = repr((rest, resources_of(site), pools_of(site), as_it_lies(None, site)))
 
         def key() -> Hashable:
             values = [self._world.fleet.value(site["host"], each) for each in self._kept[kind]]
@@ -63,7 +63,7 @@ class Headroom:
     def _count_afresh(self, name: str) -> tuple[int, list[str]]:
         world = self._world
         try:
-            [demand] = demands(_A_MOVE.model_copy(update={"instance_ids": [name]}), world)
+            [demand] = demands(a_move([name], keep=[POOLS]), world)
         except InvalidRequestError:
             return 0, []
         with world.trial():

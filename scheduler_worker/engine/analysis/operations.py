@@ -1,5 +1,6 @@
 """The planner of each kind of operation, and which of a plan's steps may be requested now."""
 
+import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import closing
@@ -8,16 +9,23 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from scheduler_worker.contract.constraints import Constraint
+from scheduler_worker.contract.errors import printable
 from scheduler_worker.contract.operations import Kind, OperationSpec
 from scheduler_worker.contract.requests import Request
 from scheduler_worker.engine.analysis.evacuation import drain, evacuate
-from scheduler_worker.engine.analysis.steps import Abort, Loss, Plan, Step, Task
+from scheduler_worker.engine.analysis.rebalancing import rebalance
+from scheduler_worker.engine.analysis.steps import Abort, Loss, Plan, Step, Survey, Task
 from scheduler_worker.engine.placement.planner import Planner
 from scheduler_worker.engine.state.world import World
 
-PLANNERS: dict[Kind, Callable[[Task, World], Plan]] = {"drain": drain, "evacuation": evacuate}
+PLANNERS: dict[Kind, Callable[[Task, World], Plan]] = {
+    "drain": drain,
+    "evacuation": evacuate,
+    "rebalance": rebalance,
+}
 
 _MOST_TAKEN = 100
+_LONGEST_NOTE = 255
 _MOST_PASSED_OVER = 200
 
 
@@ -71,6 +79,8 @@ def next_round(task: Task, world: World, traffic: Traffic) -> Round:
                 found.aborts.append(item)
             elif isinstance(item, Loss):
                 found.losses.append(item)
+            elif isinstance(item, Survey):
+                continue
             elif item.refusal:
                 found.blocked += item.instance_ids
             elif traffic.is_full_for(item, spec) or len(taken) == _MOST_TAKEN:
@@ -87,16 +97,20 @@ def next_round(task: Task, world: World, traffic: Traffic) -> Round:
     with world.trial():
         planner = Planner(world)
         for step in taken:
-            if (request := _request_for(step, spec)) is None:
+            if (request := _request_for(step, task)) is None:
                 found.blocked += step.instance_ids
-            elif planner.plan(request).refusal:
+            elif not _starts_where_planned(step, world) or planner.plan(request).refusal:
                 found.has_more = True
             else:
                 found.requests.append((request, step))
     return found
 
 
-def _request_for(step: Step, spec: OperationSpec) -> Request | None:
+def _starts_where_planned(step: Step, world: World) -> bool:
+    return all(world.instances[m.instance_id]["site"]["host"] == m.source for m in step.moves)
+
+
+def _request_for(step: Step, task: Task) -> Request | None:
     """It names the planned hosts, so that the bounds hold. None if no request may be so large."""
     hosts = sorted({move.destination for move in step.moves})
     try:
@@ -104,8 +118,9 @@ def _request_for(step: Step, spec: OperationSpec) -> Request | None:
         return Request(
             instance_ids=step.instance_ids,
             action="move",
-            constraints=[*spec.require, planned],
-            keep=spec.keep,
+            constraints=[*task.spec.require, planned],
+            keep=task.keep,
+            note=textwrap.shorten(printable(step.why), _LONGEST_NOTE),
         )
     except ValidationError:
         return None

@@ -27,6 +27,20 @@ class NearMiss(NamedTuple):
     detail: Detail | None
 
 
+class Move(NamedTuple):
+    instance_id: str
+    source: str
+    destination: str
+    copies: dict[str, int]
+
+
+class Room(NamedTuple):
+    """Moves of other VMs, in order, and the host that each instance can then have."""
+
+    moves: Sequence[Move]
+    hosts: Sequence[str]
+
+
 class Change(StrEnum):
     """The kinds of remedy, by their published names."""
 
@@ -39,6 +53,7 @@ class Change(StrEnum):
     HEARTBEAT = "heartbeat"
     WITHOUT_CONSTRAINT = "without_constraint"
     WITHOUT_GROUP = "without_group"
+    MOVES = "moves"
 
 
 class Remedy(NamedTuple):
@@ -46,7 +61,7 @@ class Remedy(NamedTuple):
 
     text: str
     change: Change
-    value: str | int | Json | Constraint
+    value: str | int | Json | Constraint | Room
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +77,8 @@ class Refusal:
     closest: Sequence[NearMiss] = ()
     remedies: Sequence[Remedy] = ()
     tried: Sequence[str] = ()
+    work_left: int = 0
+    """Of the request's budget, for a remedy that needs other VMs."""
 
     @property
     def message(self) -> str:

@@ -1,7 +1,7 @@
 """Warnings about a request that is valid and probably not what its author meant."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from functools import partial
 from heapq import nsmallest
@@ -9,7 +9,7 @@ from heapq import nsmallest
 import numpy as np
 
 from scheduler_worker.contract.constraints import Constraint
-from scheduler_worker.engine.rules.demand import Demand
+from scheduler_worker.engine.rules.demand import POOLS, Condition, Demand
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.hardware.machine import WHOLE
 from scheduler_worker.engine.state.matching import needs_a, unreadable_as
@@ -35,7 +35,23 @@ def warnings_for(demand: Demand, fleet: Fleet) -> list[str]:
 
     scopes = tuple([member["scope"] for member in demand.groups])
     key = ("warnings", *demand.resources, demand.constraints, demand.preferences, scopes)
-    return fleet.cached((key, demand.hardware) if demand.hardware else key, build)
+    rarer = (demand.hardware, *demand.own_keep)
+    return fleet.cached((key, rarer) if any(rarer) else key, build)
+
+
+def warnings_about(constraints: Iterable[Constraint], fleet: Fleet) -> list[str]:
+    """For constraints that are no VM's."""
+    tests = tuple(map(Condition, constraints))
+    asking = Demand(instance_id="", project="", resources={}, constraints=tests, strategy="spread")
+    return warnings_for(asking, fleet)
+
+
+def unknown_to_keep(names: Sequence[str], fleet: Fleet) -> Iterator[str]:
+    """To keep an attribute that no host has keeps nothing."""
+    if unknown := [name for name in names if name != POOLS and not fleet.has_attribute(name)]:
+        warning = f"No host has the attribute {', '.join(unknown)}"
+        nearest = _nearest(unknown[0], fleet.attribute_names + Counter({POOLS: 10**9}))
+        yield f"{warning}; the nearest is {nearest}" if nearest else warning
 
 
 def _warnings(demand: Demand, fleet: Fleet) -> Iterator[str]:
@@ -65,6 +81,7 @@ def _warnings(demand: Demand, fleet: Fleet) -> Iterator[str]:
     for position, (warning, name, known) in enumerate(unknown):
         nearest = _nearest(name, known()) if position < MOST_HINTS else None
         yield f"{warning}; the nearest is {nearest}" if nearest else warning
+    yield from unknown_to_keep(demand.own_keep, fleet)
     for test in tests:
         yield from _unreadable(test, fleet)
     is_unpinned = "pcpu" in demand.resources and not (demand.hardware and demand.hardware.numa)

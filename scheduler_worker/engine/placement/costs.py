@@ -140,6 +140,17 @@ def _of_need(need: Need, fleet: Fleet) -> int:
     return cost
 
 
+def of_sizing(vms: int) -> int:
+    """Of working out what a host would gain by the move of each of its VMs."""
+    return 20 + 5 * vms
+
+
+def of_moving(demands: Sequence[Demand], fleet: Fleet) -> int:
+    """Of trying to move other VMs. Reading what they ask for takes twice as long as choosing."""
+    rules = sum(of_condition(each, fleet) for demand in demands for each in demand.constraints)
+    return 3 * of_choices(demands, fleet) + rules
+
+
 def _of_test(test: Constraint, fleet: Fleet) -> int:
     values, items, characters, _ = _census(str(test.attribute), fleet)
     if test.op in PATTERN_OPS:

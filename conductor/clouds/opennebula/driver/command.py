@@ -1,23 +1,26 @@
-"""`scheduler-opennebula`, which oned runs for each batch of waiting VMs."""
+"""`scheduler-opennebula`, which oned runs for each batch of waiting VMs, and to optimize."""
 
 import base64
 import os
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 from xml.etree.ElementTree import Element
 
 import typer
 
-from conductor.clouds.opennebula.driver import placing, ranks, shadow, site_rules
+from conductor.clouds.opennebula.driver import optimizing, placing, ranks, shadow, site_rules
 from conductor.clouds.opennebula.driver.options import Options
 from conductor.clouds.opennebula.driver.plan import Plan
+from conductor.clouds.opennebula.elements import text
 from conductor.files.loading import parse_xml
 from conductor.files.report import BadInput, field
-from scheduler_worker.contract import limits
+from scheduler_worker.contract import OperationSpec, limits
 from scheduler_worker.contract.errors import printable
+from scheduler_worker.contract.operations import MAX_MOVES
 from scheduler_worker.contract.requests import Strategy
 from scheduler_worker.engine.state.policy import Policy
 from scheduler_worker.engine.state.rulebook import Rulebook
@@ -84,15 +87,61 @@ def place(
         )
         return placing.place(_call(message), options)
 
-    try:
+    with _failing_clearly():
         if in_shadow:
             raise typer.Exit(_shadow(message, plan, stock_driver or _stock_driver()))
-        found = plan()
+        _answer(plan())
+
+
+@app.command()
+def optimize(
+    cluster: Annotated[
+        int | None, typer.Argument(min=0, help="Its ID; by default that of the call's cluster.")
+    ] = None,
+    goal: Annotated[
+        Literal["balance", "consolidate"], typer.Option(help="Unless ONE_DRS has a POLICY.")
+    ] = "balance",
+    max_moves: Annotated[
+        int, typer.Option(min=0, max=MAX_MOVES, help="Unless ONE_DRS has a MIGRATION_THRESHOLD.")
+    ] = 100,
+    threshold: Annotated[
+        float,
+        typer.Option(min=0, max=100, help="The least gap worth a move, in percentage points."),
+    ] = 5,
+    copy_data: Annotated[
+        bool, typer.Option("--copy-data", help="Also move VMs in local datastores.")
+    ] = False,
+    rules: Annotated[Path | None, typer.Option(help="A file of site rules.")] = None,
+) -> None:
+    """Read oned's call on standard input, and print the migrations that rebalance a cluster."""
+    with _failing_clearly():
+        call = _call(sys.stdin.buffer.read())
+        named = text(call, "CLUSTER_POOL/CLUSTER/ID") if cluster is None else str(cluster)
+        if not named:
+            raise ValueError("the input has no cluster, so give its ID")
+        spec = OperationSpec(
+            kind="rebalance",
+            goal=goal,
+            max_moves=max_moves,
+            threshold=threshold,
+            copy_data=copy_data,
+        )
+        options = Options(policy=Policy(rulebook=site_rules.read(rules) if rules else Rulebook()))
+        _answer(optimizing.optimize(call, named, spec, options))
+
+
+@contextmanager
+def _failing_clearly() -> Iterator[None]:
+    try:
+        yield
     except (OSError, ValueError, BadInput) as error:
         _log([f"scheduler-opennebula: {printable(str(error))}"])
         raise typer.Exit(1) from None
-    print(found.xml())
-    _log(found.log())
+
+
+def _answer(plan: Plan) -> None:
+    print(plan.xml())
+    _log(plan.log())
 
 
 def _shadow(message: bytes, plan: Callable[[], Plan], driver: Path) -> int:

@@ -4,11 +4,13 @@ The engine's own groups do not serve here: these span projects, and have members
 the call does not describe.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element
 
-from conductor.clouds.opennebula.elements import text
+from conductor.clouds.opennebula import vms
+from conductor.clouds.opennebula.elements import ids, text
 
 Whereabouts = Mapping[str, set[str]]
 """The hosts that each VM is on or is going to."""
@@ -46,6 +48,23 @@ class Role:
         return any(other.vms & vms for other in self.apart_from)
 
 
+def whereabouts(call: Element) -> defaultdict[str, set[str]]:
+    found = defaultdict(set)
+    for host in call.iterfind("HOST_POOL/HOST"):
+        for vm in ids(host, "VMS/ID"):
+            found[vm].add(text(host, "ID"))
+    # The call has only the hosts that some VM may have, and a group's member may be on another.
+    for element in call.iterfind("VM_POOL/VM"):
+        if text(element, "STATE") in vms.ON_A_HOST:
+            found[text(element, "ID")].update(ids(element, "HISTORY_RECORDS/HISTORY/HID")[-1:])
+    return found
+
+
+def roles_by_vm(call: Element) -> dict[str, Role]:
+    found = (role for group in call.iterfind("VM_GROUP_POOL/VM_GROUP") for role in roles(group))
+    return {vm: role for role in found for vm in role.vms}
+
+
 def roles(group: Element) -> list[Role]:
     found = {}
     for element in group.iterfind("ROLES/ROLE"):
@@ -72,9 +91,9 @@ def roles(group: Element) -> list[Role]:
     joined = {role: {role} for role in found.values()}
     for affined in linked("AFFINED"):
         family = {member for role in affined for member in joined[role]}
-        vms = {vm for role in family for vm in role.vms}
+        members = {vm for role in family for vm in role.vms}
         for role in family:
-            joined[role], role.together = family, vms
+            joined[role], role.together = family, members
     return list(found.values())
 
 

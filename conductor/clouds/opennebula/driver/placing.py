@@ -4,11 +4,10 @@ oned has already applied permissions and requirements. The engine judges CPU, me
 rules, and chooses among the hosts that OpenNebula's own rules leave and its rank puts first.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from conductor.clouds.opennebula import vms
 from conductor.clouds.opennebula.driver import groups, waiting
 from conductor.clouds.opennebula.driver.cloud import Cloud
 from conductor.clouds.opennebula.driver.engine import Engine
@@ -16,7 +15,7 @@ from conductor.clouds.opennebula.driver.options import Options
 from conductor.clouds.opennebula.driver.plan import Action, Plan
 from conductor.clouds.opennebula.driver.supplies import ShortageError
 from conductor.clouds.opennebula.driver.waiting import Vm
-from conductor.clouds.opennebula.elements import ids, text
+from conductor.clouds.opennebula.elements import text
 from conductor.files.report import explain
 
 
@@ -30,13 +29,7 @@ class _Placer:
         self._cloud = Cloud(call, self._plan.warnings.append)
         self._engine = Engine(self._cloud.hosts, options)
         self._waiting = {vm.id: vm for vm in self._read_vms(call)}
-        self._whereabouts = _whereabouts(call)
-        self._roles = {
-            vm: role
-            for group in call.iterfind("VM_GROUP_POOL/VM_GROUP")
-            for role in groups.roles(group)
-            for vm in role.vms
-        }
+        self._roles, self._whereabouts = groups.roles_by_vm(call), groups.whereabouts(call)
         self._given: dict[str, str] = {}
         """The host that this call has given each VM."""
 
@@ -118,18 +111,6 @@ class _Placer:
             if role := self._roles.get(vm.id):
                 yield from role.bars(vm.id, set(hosts), anchors, self._whereabouts)
         yield from self._engine.bars([vm.request for vm in party])
-
-
-def _whereabouts(call: Element) -> defaultdict[str, set[str]]:
-    found = defaultdict(set)
-    for host in call.iterfind("HOST_POOL/HOST"):
-        for vm in ids(host, "VMS/ID"):
-            found[vm].add(text(host, "ID"))
-    # The call has only the hosts that some VM may have, and a group's member may be on another.
-    for element in call.iterfind("VM_POOL/VM"):
-        if text(element, "STATE") in vms.ON_A_HOST:
-            found[text(element, "ID")].update(ids(element, "HISTORY_RECORDS/HISTORY/HID")[-1:])
-    return found
 
 
 def _refusal(party: int, stopped: Counter[str]) -> str:

@@ -10,8 +10,6 @@ from scheduler_worker.contract.errors import printable
 MOST_REASON_BYTES = 99
 """oned cuts a message of 100 bytes or more."""
 
-_PLACEMENT_PLAN = "-1"
-
 
 class Action(NamedTuple):
     vm: str
@@ -24,6 +22,8 @@ class Action(NamedTuple):
 
 @dataclass
 class Plan:
+    id: str = "-1"
+    """That of the cluster which it optimizes; -1 to place VMs."""
     actions: list[Action] = field(default_factory=list)
     reasons: dict[str, str] = field(default_factory=dict)
     """For each VM that is left out."""
@@ -31,7 +31,7 @@ class Plan:
     """Each goes to oned's log or, if it starts with a VM's ID, to that VM's."""
 
     def xml(self) -> str:
-        root = _filled(Element("PLAN"), ID=_PLACEMENT_PLAN)
+        root = _filled(Element("PLAN"), ID=self.id)
         for action in _in_rounds(self.actions):
             element = _filled(
                 SubElement(root, "ACTION"),

@@ -8,6 +8,7 @@ from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.groups.policy import (
     Admitted,
     GroupPolicy,
+    Mend,
     blocked_by,
     hosts_in,
     look_up,
@@ -16,6 +17,8 @@ from scheduler_worker.engine.state.allocation import Membership
 from scheduler_worker.engine.state.arrays import Amounts, Scores
 from scheduler_worker.engine.state.groups import GroupRule, GroupState
 from scheduler_worker.engine.state.world import World
+
+_DOMAINS_TRIED = 5
 
 
 class Affinity(GroupPolicy):
@@ -55,6 +58,13 @@ class Affinity(GroupPolicy):
         if len(group.domains) < 2 or any(len(each) > 1 for each in group.members.values()):
             return None
         return f"its members are split between {', '.join(sorted(group.domains))}"
+
+    def mends(self, group: GroupState, rule: GroupRule) -> Iterator[Mend]:
+        if self.breach(group, rule):
+            largest = sorted(group.domains, key=lambda each: (-len(group.domains[each]), each))
+            for domain in largest[:_DOMAINS_TRIED]:
+                yield Mend(list(group.members.keys() - group.domains[domain].keys()), domain)
+            yield Mend(list(group.members))
 
 
 def _destinations(member: Membership, demand: Demand, world: World) -> Iterator[tuple[str, str]]:

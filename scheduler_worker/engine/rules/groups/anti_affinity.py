@@ -1,5 +1,6 @@
 """At most so many members in a domain."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.groups.policy import (
     Admitted,
     GroupPolicy,
+    Mend,
     counts_without,
     hosts_in,
     look_up,
@@ -34,6 +36,11 @@ class AntiAffinity(GroupPolicy):
     def breach(self, group: GroupState, rule: GroupRule) -> str | None:
         crowded = [d for d, members in group.domains.items() if len(members) > rule.max_per_domain]
         return sharing(min(crowded), group, rule) if crowded else None
+
+    def mends(self, group: GroupState, rule: GroupRule) -> Iterator[Mend]:
+        for members in group.domains.values():
+            if len(members) > rule.max_per_domain:
+                yield from (Mend([name]) for name in members)
 
     def describe(self, rule: GroupRule) -> str:
         return f"{super().describe(rule)}, at most {rule.max_per_domain} in a domain"

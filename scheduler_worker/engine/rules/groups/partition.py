@@ -1,6 +1,6 @@
 """Members with different labels never share a domain."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -9,6 +9,7 @@ from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.groups.policy import (
     Admitted,
     GroupPolicy,
+    Mend,
     hosts_in,
     look_up,
     occupants,
@@ -36,3 +37,9 @@ class Partition(GroupPolicy):
     def breach(self, group: GroupState, rule: GroupRule) -> str | None:
         mixed = [d for d, members in group.domains.items() if len(set(members.values())) > 1]
         return sharing(min(mixed), group, rule) if mixed else None
+
+    def mends(self, group: GroupState, rule: GroupRule) -> Iterator[Mend]:
+        for members in group.domains.values():
+            if len(labels := set(members.values())) > 1:
+                for leaving in labels:
+                    yield Mend([name for name, label in members.items() if label == leaving])

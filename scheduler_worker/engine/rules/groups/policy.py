@@ -1,8 +1,9 @@
 """What every group policy answers. A policy overrides only what applies to it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from heapq import nsmallest
+from typing import NamedTuple
 
 from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.rule import Detail
@@ -24,6 +25,14 @@ class Blocked(Detail):
 
     def __str__(self) -> str:
         return f"blocked by {', '.join(self.blocked_by)}"
+
+
+class Mend(NamedTuple):
+    """Members whose move, all at once, would leave their group less broken."""
+
+    members: list[str]
+    into: str | None = None
+    """The domain that they must go to; None for any but their own."""
 
 
 class GroupPolicy:
@@ -52,6 +61,10 @@ class GroupPolicy:
     def breach(self, group: GroupState, rule: GroupRule) -> str | None:
         """How a group stands against its rule, if it does."""
         return None
+
+    def mends(self, group: GroupState, rule: GroupRule) -> Iterator[Mend]:
+        """Each is an alternative. There are some exactly if there is a breach."""
+        return iter(())
 
     def describe(self, rule: GroupRule) -> str:
         return f"{rule.policy} by {rule.scope}"
