@@ -33,7 +33,8 @@ from scheduler_worker.contract.hosts import (
 )
 from scheduler_worker.engine.explain.warnings import warnings_about
 from scheduler_worker.engine.state.allocation import HOST, POOL, PROJECT
-from scheduler_worker.ledger import NotFoundError, owners
+from scheduler_worker.engine.state.hardware.counters import is_hardware
+from scheduler_worker.ledger import NotFoundError, instances, owners
 from scheduler_worker.ledger.definitions import Definition, spoken
 from scheduler_worker.runtime.logs import log
 
@@ -69,9 +70,15 @@ def routes(conductor: Conductor) -> APIRouter:
         page = {"items": list(map(views.owner, items)), "next": last}
         return answer(page | {"warnings": warnings} if warnings else page)
 
+    def show(owner: str) -> Response:
+        found = owners.read(ledger, owner)
+        is_held = any(map(is_hardware, found.account.get("used", ())))
+        residents = instances.on_host(ledger, owner.removeprefix(HOST)) if is_held else {}
+        return answer(views.owner(found, residents))
+
     def define(owner: str, record: Definition, by: str) -> Response:
         owners.define(ledger, {owner: record}, by)
-        return answer(views.owner(owners.read(ledger, owner)))
+        return show(owner)
 
     def remove(owner: str, by: str) -> Response:
         owners.remove(ledger, owner, by)
@@ -102,7 +109,7 @@ def routes(conductor: Conductor) -> APIRouter:
 
     @router.get("/hosts/{name}", dependencies=_READERS_AND_OWN_AGENT, responses=returns(HostStatus))
     def get_host(name: PathName) -> Response:
-        return answer(views.owner(owners.read(ledger, HOST + name)))
+        return show(HOST + name)
 
     @router.put("/hosts/{name}", dependencies=_OWN_AGENT, responses=returns(HostStatus))
     def put_host(name: PathName, host: HostBody, by: By) -> Response:

@@ -1,7 +1,9 @@
 """The ledger's records as the API shows them."""
 
 import json
+from collections.abc import Mapping
 
+from conductor.api import hardware_views
 from scheduler_worker.contract.events import timestamp
 from scheduler_worker.contract.fields import INSTANCES, Json, from_milli
 from scheduler_worker.contract.hosts import Host, Pool
@@ -12,18 +14,20 @@ from scheduler_worker.engine.state.allocation import (
     PROJECT,
     Allocation,
     Site,
+    asked_of,
     fresh_until,
     is_unexplained,
     pools_of,
-    resources_of,
 )
 from scheduler_worker.engine.state.claims import state_of
+from scheduler_worker.engine.state.hardware.counters import plain_amounts
 from scheduler_worker.ledger.history import Entry
 from scheduler_worker.ledger.owners import Owner
-from scheduler_worker.worker.rendering import render_amounts
+from scheduler_worker.worker.rendering import render_amounts, render_hardware
 
 
-def owner(found: Owner) -> Json:
+def owner(found: Owner, residents: Mapping[str, Allocation] | None = None) -> Json:
+    """Given a host's VMs, it says which of them holds each node and device."""
     key, stored, account, now = found
     used = dict(account.get("used", {}))
     if key.startswith(PROJECT):
@@ -33,16 +37,14 @@ def owner(found: Owner) -> Json:
 
     instances, builds = used.pop(INSTANCES, 0) // ONE, used.pop(BUILDS, 0) // ONE
     record = (Host if key.startswith(HOST) else Pool).model_validate_json(stored.definition)
-    capacity = {resource: each.capacity_milli for resource, each in record.inventory.items()}
-    view = record.model_dump(mode="json", exclude={"inventory"}) | {
-        "inventory": {
-            r: each.model_dump(exclude_none=True) for r, each in record.inventory.items()
-        },
+    capacity = {resource: each.capacity_milli for resource, each in record.stock.items()}
+    view = record.model_dump(mode="json", exclude={"inventory", "numa", "devices"}) | {
+        "inventory": hardware_views.inventory(record),
         "capacity": render_amounts(capacity),
-        "used": render_amounts(dict.fromkeys(capacity, 0) | used),
+        "used": render_amounts(dict.fromkeys(capacity, 0) | plain_amounts(used)),
         "free": render_amounts(account.get("free", {})),
     }
-    if not key.startswith(HOST):
+    if not isinstance(record, Host):
         return view
     stale = "unhealthy" in account or (fresh_until(account) or now) < now
     penalty = account.get("penalised_until", 0)
@@ -56,6 +58,7 @@ def owner(found: Owner) -> Json:
         "instances": instances,
         "builds": builds,
         "overrides": stored.overrides,
+        **hardware_views.of_host(record, used, residents),
     }
 
 
@@ -74,6 +77,7 @@ def instance(instance_id: str, allocation: Allocation) -> Json:
         "strategy": rules.get("strategy"),
         "keep": rules.get("keep", []),
         "labels": rules.get("labels", {}),
+        "hardware": {name: rules[name] for name in ("numa", "devices") if name in rules} or None,
         "since": timestamp(allocation["since"]) if target or expires else None,
         "expires": timestamp(expires) if expires and not target else None,
         "moving_to": target and _site(target),
@@ -105,5 +109,6 @@ def explanation(entry: Entry, claims: Json) -> Json:
 
 
 def _site(site: Site) -> Json:
-    resources = {name: from_milli(amount) for name, amount in sorted(resources_of(site).items())}
-    return {"host": site["host"], "resources": resources, "pools": pools_of(site)}
+    resources = {name: from_milli(amount) for name, amount in sorted(asked_of(site).items())}
+    hardware: Json = {"numa": [], "devices": []} | render_hardware(site)
+    return {"host": site["host"], "resources": resources, "pools": pools_of(site), **hardware}

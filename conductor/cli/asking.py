@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from conductor.cli import decisions, syntax
+from conductor.cli import decisions, hardware, syntax
 from conductor.cli import options as o
 from conductor.cli.output import UsageError, counted, progress, records, say, table, warn
 from conductor.client import ApiError, Client
@@ -41,6 +41,8 @@ def capacity(
     memory: o.Memory = None,
     disk: o.Disk = None,
     resource: o.Resource = None,
+    numa: hardware.Numa = None,
+    devices: hardware.Devices = None,
     require: o.Require = None,
     groups: o.Groups = None,
     labels: o.Labels = None,
@@ -56,7 +58,7 @@ def capacity(
     fields = syntax.spec(
         wanted, require, None, groups, (flavor, flavors), labels, allow_unsupported
     )
-    fields["project"] = project
+    fields = hardware.with_flags(fields, numa, devices) | {"project": project}
     fields.pop("warnings", None)
     if not fields["resources"] and (by or not loss or any(fields.values())):
         raise UsageError("Say what the VM needs: --vcpu, --memory, ...")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from conductor.cli import hardware
 from conductor.cli.output import amounts, counted, say, table, warn
 from scheduler_worker.contract.constraints import spell
 from scheduler_worker.contract.events import EXPIRED, REPAIRED, REQUEST, SELECTED, WAITING
@@ -68,6 +69,8 @@ def _selection(event: Json, choices: Sequence[Json], verb: str) -> None:
     for position, each in enumerate(event["selections"]):
         pools = "".join(f", {resource} from {pool}" for resource, pool in each["pools"].items())
         say(f"{verb} {each['instance_id']} on {each['host']}{pools}", "green")
+        for line in hardware.held(each):
+            say(f"  {line}")
         if each.get("copies"):
             say(f"  Its data does not stay where it is: {amounts(each['copies'])}", "yellow")
         if position < min(len(choices), _CHOICES_SHOWN):
@@ -127,7 +130,9 @@ def _near(near: Json) -> tuple[object, ...]:
     elif "has" in near:
         detail = f"has {_values(near['has'])}"
     elif "available" in near:
-        (needs, has), unit = in_one_unit(near["rule"], near["needed"], near["available"])
+        (needs, has), unit = in_one_unit(
+            near["rule"].partition(" ")[0], near["needed"], near["available"]
+        )
         detail = f"needs {needs}{unit}, has {has}{unit}"
     return near["host"], near["rule"], detail
 

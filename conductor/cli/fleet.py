@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
+from conductor.cli import hardware, selecting, syntax
 from conductor.cli import options as o
-from conductor.cli import selecting, syntax
 from conductor.cli.columns import resource_columns, usage_cells
 from conductor.cli.lifecycle import show_instances
 from conductor.cli.output import UsageError, records, say, table, warn
@@ -71,6 +71,7 @@ def hosts(
     for host in found:
         if names:
             _show_details(host, shown)
+            hardware.show_host(host)
         if host.get("vms"):
             say()
             show_instances(host["vms"], as_json=False)

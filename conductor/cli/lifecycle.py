@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from conductor.cli import decisions, submitting, syntax, times
+from conductor.cli import decisions, hardware, submitting, syntax, times
 from conductor.cli import options as o
 from conductor.cli.output import UsageError, amounts, records, say, table
 from scheduler_worker.contract import Request
@@ -37,6 +37,9 @@ def instances(
     by_id = {each["instance_id"]: each for each in found or client.items("instances", **query)}
     empty = "There are no such VMs" if project or group or state else "There are no VMs"
     show_instances([by_id[name] for name in sorted(by_id)], as_json, empty)
+    for name in sorted(by_id) if ids and not as_json else ():
+        for line in hardware.held(by_id[name]):
+            say(f"{name} holds {line}")
 
 
 def confirm(instance_id: Id, claim: Claim, url: o.Url = None, as_json: o.AsJson = False) -> None:
@@ -69,6 +72,8 @@ def resize(
     memory: o.Memory = None,
     disk: o.Disk = None,
     resource: o.Resource = None,
+    numa: hardware.Numa = None,
+    devices: hardware.Devices = None,
     require: o.Require = None,
     prefer: o.Prefer = None,
     keep: o.Keep = None,
@@ -86,6 +91,7 @@ def resize(
     fields = syntax.spec(
         syntax.resources(vcpu, memory, disk, resource), require, prefer, labels=labels
     )
+    fields = hardware.with_flags(fields, numa, devices)
     fields |= {"replace_rules": replace_rules, "keep": keep}
     if not fields["resources"]:
         raise UsageError("Say what changes: --vcpu, --memory, ...")

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from conductor.cli import decisions, submitting, syntax
+from conductor.cli import decisions, hardware, submitting, syntax
 from conductor.cli import options as o
 from conductor.cli.output import UsageError, records, say, table, warn
 from conductor.files.report import BadInput
@@ -39,6 +39,8 @@ def place(
     memory: o.Memory = None,
     disk: o.Disk = None,
     resource: o.Resource = None,
+    numa: hardware.Numa = None,
+    devices: hardware.Devices = None,
     require: o.Require = None,
     prefer: o.Prefer = None,
     groups: o.Groups = None,
@@ -62,6 +64,7 @@ def place(
     fields = syntax.spec(
         wanted, require, prefer, groups, (flavor, flavors), labels, allow_unsupported
     )
+    fields = hardware.with_flags(fields, numa, devices)
     fields |= {"project": project, "strategy": strategy, "request_id": request_id}
     fields |= {"hold_s": hold, "wait_s": wait, "priority": priority}
     requests = _requests(fields, instance_ids, count, file, linked_clone_gb, allow_unsupported)
@@ -80,6 +83,8 @@ def plan(
     memory: o.Memory = None,
     disk: o.Disk = None,
     resource: o.Resource = None,
+    numa: hardware.Numa = None,
+    devices: hardware.Devices = None,
     require: o.Require = None,
     prefer: o.Prefer = None,
     groups: o.Groups = None,
@@ -98,6 +103,7 @@ def plan(
     fields = syntax.spec(
         wanted, require, prefer, groups, (flavor, flavors), labels, allow_unsupported
     )
+    fields = hardware.with_flags(fields, numa, devices)
     fields |= {"project": project, "strategy": strategy}
     requests = _requests(fields, instance_ids, count, file, linked_clone_gb, allow_unsupported)
     refused = False
@@ -145,7 +151,7 @@ def _requests(
         if any(rule.attribute == SUPPORTS for rule in request.constraints):
             body = syntax.with_unsupported(request.to_json(), allow_unsupported)
             requests[position] = syntax.checked(Request, body)
-    given = {name: value for name, value in fields.items() if value not in (None, [], {})}
+    given = syntax.given(fields)
     return [_amended(request, given) for request in requests] if given else requests
 
 

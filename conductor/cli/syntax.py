@@ -31,10 +31,15 @@ _TEST = re.compile(
 _WEIGHT = re.compile(rf"\s*([-+]?{_NUMBER})\s*:(.*)", re.DOTALL)
 
 
+def given(fields: Json) -> Json:
+    """Without those that say nothing. An empty `numa` does: it asks for one node."""
+    return {k: v for k, v in fields.items() if v not in (None, [], {}) or (k, v) == ("numa", {})}
+
+
 def checked(model: type[M], fields: Json) -> M:
     """A record from the fields that were given."""
     try:
-        return model.model_validate({k: v for k, v in fields.items() if v not in (None, [], {})})
+        return model.model_validate(given(fields))
     except ValidationError as error:
         raise UsageError(describe(error.errors())) from None
 
