@@ -19,9 +19,9 @@ _LONGEST_WAIT = 3
 class View:
     """A mirror of the fleet, for one thread at a time. It is loaded when first used."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, *, for_planning: bool = True) -> None:
         self.longest_wait_s = _LONGEST_WAIT * ledger.settings.timeout_s
-        self._mirror, self._lock = Mirror(ledger), Lock()
+        self._mirror, self._lock = Mirror(ledger, for_planning=for_planning), Lock()
 
     @contextmanager
     def world(
@@ -51,5 +51,5 @@ class Cell:
         self.settings = settings
         self.ledger = Ledger(settings)
         self.metrics = OutcomeMetrics()
-        self.world = View(self.ledger).world
+        self.world = View(self.ledger, for_planning=False).world
         """For brief work only, since /metrics needs it. What plans has a view of its own."""

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from conductor.service.cell import Cell
 from scheduler_worker.contract.errors import InvalidRequestError, describe
 from scheduler_worker.contract.fields import Json, from_milli
+from scheduler_worker.contract.instances import VmSpec
 from scheduler_worker.contract.patches import differences, merge_patch
-from scheduler_worker.contract.requests import Spec
 from scheduler_worker.engine.analysis.breaches import broken_groups
 from scheduler_worker.engine.analysis.violations import violations_of
 from scheduler_worker.engine.placement.editing import edited
@@ -53,14 +53,15 @@ def edit(cell: Cell, name: str, patch: Json, by: str) -> tuple[Allocation, list[
     raise LedgerUnavailableError(f"Instance {name} or its host keeps changing")
 
 
-def _spec_of(allocation: Allocation) -> Spec:
-    own = {"project": allocation["project"], "groups": allocation.get("groups", [])}
-    return Spec.model_validate(json.loads(allocation.get("rules", "{}")) | own)
+def _spec_of(allocation: Allocation) -> VmSpec:
+    own: Json = {"project": allocation["project"], "groups": allocation.get("groups", [])}
+    own |= {"priority": allocation.get("priority", 0), "preemptible": "preemptible" in allocation}
+    return VmSpec.model_validate(json.loads(allocation.get("rules", "{}")) | own)
 
 
-def _patched(spec: Spec, patch: Json) -> Spec:
+def _patched(spec: VmSpec, patch: Json) -> VmSpec:
     try:
-        return Spec.model_validate(merge_patch(spec.to_json(), patch))
+        return VmSpec.model_validate(merge_patch(spec.to_json(), patch))
     except ValidationError as error:
         raise InvalidRequestError(describe(error.errors())) from None
 

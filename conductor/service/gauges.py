@@ -1,5 +1,6 @@
 """The cell's state as Prometheus gauges, read at each scrape. Every conductor exports the same."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -12,8 +13,10 @@ from conductor.service.cell import Cell
 from conductor.service.resilience import UNABSORBABLE
 from conductor.service.sender import Sender
 from scheduler_worker.contract.fields import USUAL_RESOURCES
+from scheduler_worker.engine.state.allocation import resources_of
 from scheduler_worker.engine.state.fleet import Fleet
-from scheduler_worker.ledger import Ledger, LedgerUnavailableError, presence
+from scheduler_worker.engine.state.reservations import hosts_of
+from scheduler_worker.ledger import Ledger, LedgerUnavailableError, presence, reservations
 from scheduler_worker.ledger.server import check_ready, memory
 from scheduler_worker.ledger.unfinished import unfinished, waiting_by_reason
 
@@ -31,6 +34,7 @@ class CellGauges(Collector):
         with suppress(LedgerUnavailableError):
             ledger = self._cell.ledger
             gauges += [*_work(ledger), *_findings(presence.findings(ledger)), *_memory(ledger)]
+            gauges += _reservations(ledger)
             # A Redis that is full, or short of replicas, answers reads and places nothing.
             with suppress(LedgerUnavailableError):
                 check_ready(ledger)
@@ -66,6 +70,22 @@ def _work(ledger: Ledger) -> Iterator[GaugeMetricFamily]:
         "oldest_unpublished_seconds", "Age of the outbox's oldest event", age(cell.unpublished)
     )
     yield _gauge("workers", "Workers heard from lately", presence.count_workers(ledger))
+
+
+def _reservations(ledger: Ledger) -> Iterator[GaugeMetricFamily]:
+    found = reservations.read_all(ledger).values()
+    hosts = {host for each in found for host in hosts_of(each).values()}
+    yield _gauge("reservations", "Waiting requests that have room kept", len(found))
+    yield _gauge("reserved_hosts", "Hosts on which room is kept", len(hosts))
+    victims = sum(len(each["victims"]) for each in found)
+    yield _gauge("awaited_victims", "Preempted VMs that have not been released yet", victims)
+    amounts = Counter[str]()
+    for place in (place for each in found for place in each["places"]):
+        amounts.update(resources_of(place["site"]))
+    kept = GaugeMetricFamily("scheduler_kept", "What is kept for them", labels=["resource"])
+    for resource in dict.fromkeys([*USUAL_RESOURCES, *sorted(amounts)[:_MOST_RESOURCES]]):
+        kept.add_metric([resource], amounts[resource] / 1000)
+    yield kept
 
 
 def _memory(ledger: Ledger) -> Iterator[GaugeMetricFamily]:

@@ -1,20 +1,22 @@
 """Tries waiting requests on a mirror, in order, each counting the room taken by those before it."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import ValidationError
 
 from conductor.service.cell import View
 from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.requests import Request
-from scheduler_worker.engine.placement.attempt import Attempt
 from scheduler_worker.engine.placement.demands import demands
+from scheduler_worker.engine.placement.precedence import Precedence
 from scheduler_worker.engine.state.world import World
+from scheduler_worker.ledger import LedgerUnavailableError
 from scheduler_worker.ledger.requests import digest
 from scheduler_worker.runtime.logs import log
 
@@ -31,6 +33,8 @@ class Waiter:
     """What trying it took the last time."""
     woken_at: int | None = None
     """The ledger's room mark when this conductor last woke it."""
+    renewed_at: float = -math.inf
+    """When this conductor last woke it to have its reservation changed."""
 
     @cached_property
     def request(self) -> Request | None:
@@ -43,7 +47,7 @@ class Waiter:
     @cached_property
     def kind(self) -> Hashable:
         """Equal for requests that stand or fall together."""
-        if not self.request or self.request.action != "place":
+        if not self.request or self.request.action != "place" or self.request.keeps_room:
             return self.request_id
         own = {"request_id", "instance_ids", "priority", "wait_s"}
         rest = self.request.model_dump_json(exclude=own, exclude_defaults=True)
@@ -55,6 +59,9 @@ class Found(NamedTuple):
     disputed: list[Waiter]
     """They fit here, although a worker has just refused them."""
     left_out: int
+    to_renew: list[Waiter]
+    """They do not fit, and should keep other room than they do."""
+    any_keeps_room: bool
 
 
 def try_line(
@@ -66,6 +73,7 @@ def try_line(
     existing = [name for r in requests if r.action != "place" for name in r.instance_ids]
     placeable: list[Waiter] = []
     disputed: list[Waiter] = []
+    to_renew: list[Waiter] = []
     refused: set[Hashable] = set()
     left_out = len(line)
     with view.world(existing, requests) as world:
@@ -74,8 +82,10 @@ def try_line(
             if waiter.kind in refused:
                 continue
             started, mark = time.thread_time(), world.mark()
-            if not _would_end(waiter, world):
+            if (prospect := _prospect(waiter, world)) == "waits":
                 refused.add(waiter.kind)
+            elif prospect == "renews":
+                to_renew.append(waiter)
             elif waiter in refused_by_worker:
                 world.undo_to(mark)
                 disputed.append(waiter)
@@ -83,8 +93,9 @@ def try_line(
                 placeable.append(waiter)
             waiter.cost_s = time.thread_time() - started
             if len(placeable) == MOST_WOKEN:
-                return Found(placeable, disputed, 0)  # their outcomes bring on the next look
-    return Found(placeable, disputed, left_out)
+                left_out = 0  # their outcomes bring on the next look
+                break
+    return Found(placeable, disputed, left_out, to_renew, any(r.keeps_room for r in requests))
 
 
 def _within_share(line: Sequence[Waiter], share_s: float) -> Iterator[Waiter]:
@@ -99,15 +110,22 @@ def _within_share(line: Sequence[Waiter], share_s: float) -> Iterator[Waiter]:
         spent[waiter.project] += max(time.thread_time() - started, _LEAST_COST_S)
 
 
-def _would_end(waiter: Waiter, world: World) -> bool:
-    """Whether a worker would now give the request an outcome. If it fits, it takes its room."""
-    if waiter.request is None:
-        return True
+def _prospect(waiter: Waiter, world: World) -> Literal["ends", "renews", "waits"]:
+    """What a worker would now do with the request. It takes the room that it would get."""
+    if (request := waiter.request) is None:
+        return "ends"
     try:
-        wanted = demands(waiter.request, world, {})
-        return len(Attempt(waiter.request, world).run(wanted).choices) == len(wanted)
+        wanted, attempt = demands(request, world, {}), Precedence(request, world)
+        if len(attempt.run(wanted).choices) == len(wanted):
+            return "ends"
+        if request.keeps_room and (keeping := attempt.keeping(wanted)).is_change:
+            world.reserve(waiter.request_id, keeping.reservation)
+            return "renews"
     except InvalidRequestError:
-        return True
+        return "ends"
+    except LedgerUnavailableError:
+        raise
     except Exception:
         log.exception("the engine failed", request_id=waiter.request_id)
-        return True
+        return "ends"
+    return "waits"

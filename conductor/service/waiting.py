@@ -1,4 +1,4 @@
-"""Wakes waiting requests: at their deadline, and when there is room for them.
+"""Wakes waiting requests: at their deadline, and when there is room, or to renew a reservation.
 
 The line is tried on the conductor's own mirrors, by priority and then age. So only requests that
 would fit go back on the queue, and a long line costs the workers nothing.
@@ -22,6 +22,8 @@ _REST = 9
 """After a look at the line, rest this many times as long as it worked."""
 _LONGEST_REST_OF_HEADS_S = 0.25
 _IDS_LOGGED = 10
+_REVIEW_S = 1.0
+"""How often reservations are checked: a cordon or another's claim spoils one, and makes no room."""
 
 
 class WaitingLine:
@@ -32,6 +34,7 @@ class WaitingLine:
         self._last_change: tuple[int, int] | None = None
         self._heads_tried_at: tuple[int, int] | None = None
         self._whole_is_due = False
+        self._review_at = math.inf
         self._reported_at: int | None = None
         self._disputes = cell.metrics.counter(
             "waiting_disagreements", "Times that a worker refused waiting requests which fit here"
@@ -42,8 +45,10 @@ class WaitingLine:
         self._last_change = self._wake([])[1], waiting.length(self._ledger)
 
     def try_heads(self) -> None:
-        if (last_change := self._last_change) == self._heads_tried_at:
+        last_change = self._last_change
+        if last_change == self._heads_tried_at and time.monotonic() < self._review_at:
             return
+        self._review_at = math.inf
         started = time.thread_time()
         self._read_line()
         if self._try(self._heads_view, _SHARE_S):
@@ -81,6 +86,9 @@ class WaitingLine:
             waiters[each] for each, r in waiting.records(self._ledger, woken) if r.get("parked")
         }
         found = try_line(view, list(waiters.values()), back, share_s)
+        if found.any_keeps_room:
+            self._review_at = time.monotonic() + _REVIEW_S
+        self._renew(found.to_renew)
         if found.placeable:
             bodies = set(self._wake([waiter.request_id for waiter in found.placeable])[0])
             for waiter in found.placeable:
@@ -94,6 +102,15 @@ class WaitingLine:
                 request_ids=[waiter.request_id for waiter in found.disputed[:_IDS_LOGGED]],
             )
         return found.left_out
+
+    def _renew(self, waiters: list[Waiter]) -> None:
+        """Only workers write reservations. The pause bounds the cost if one should disagree."""
+        now = time.monotonic()
+        due = [waiter for waiter in waiters if now >= waiter.renewed_at + _REVIEW_S]
+        for waiter in due:
+            waiter.renewed_at = now
+        if due:
+            self._wake([waiter.request_id for waiter in due])
 
     def _wake(self, request_ids: list[str]) -> tuple[list[str], int]:
         dispatch, last_change = requests.offer(self._ledger, request_ids, MOST_WOKEN)

@@ -14,14 +14,30 @@ from scheduler_worker.contract.hardware import (
     HeldNodes,
     check_held,
 )
-from scheduler_worker.contract.requests import Spec
+from scheduler_worker.contract.requests import Priority, Spec
 
 InstanceState = Literal["held", "active", "moving"]
 
-EDITABLE = ("labels", "constraints", "preferences", "keep", "groups", "project")
+EDITABLE = (
+    "labels",
+    "constraints",
+    "preferences",
+    "keep",
+    "groups",
+    "project",
+    "priority",
+    "preemptible",
+)
 
 
-class Adoption(Spec):
+class VmSpec(Spec):
+    """All that is stored with a VM. A request has these two fields as well."""
+
+    priority: Priority = 0
+    preemptible: StrictBool = False
+
+
+class Adoption(VmSpec):
     """A VM that already runs, to be taken into the ledger where it is."""
 
     instance_id: Name | None = None
@@ -42,7 +58,17 @@ class Adoption(Spec):
     @classmethod
     def _read_back(cls, data: Any) -> Any:
         return without(
-            ("state", "claim", "since", "expires", "moving_to", "tried", "warnings"), data
+            (
+                "state",
+                "claim",
+                "since",
+                "expires",
+                "moving_to",
+                "tried",
+                "warnings",
+                "preempted_by",
+            ),
+            data,
         )
 
     @model_validator(mode="after")
@@ -98,6 +124,10 @@ class Instance(Destination):
     """The hosts on which it failed to boot."""
     source: str | None = None
     unexplained: bool = False
+    priority: int = 0
+    preemptible: bool = False
+    preempted_by: str | None = None
+    """The request that is waiting for it to be stopped and released."""
 
 
 class EditedInstance(Instance):

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
 from scheduler_worker.contract.fields import Json
+from scheduler_worker.engine.state.reservations import Reservation
 from scheduler_worker.ledger.connection import Ledger, Meanwhile, as_bytes
 from scheduler_worker.ledger.mirror import Mirror
 from scheduler_worker.ledger.plan import Plan
@@ -30,6 +31,24 @@ class Wait(TypedDict):
     body: str
     reason: str
     message: str
+    note: str | None
+
+
+class Notice(TypedDict):
+    event: bytes
+    instance_ids: Sequence[str]
+
+
+class Keep(TypedDict):
+    """What a waiting request is to keep, in place of what it has."""
+
+    reservation: Reservation | None
+    plan: Plan
+    """Its victims freed and its instances placed. That is tried, and never written."""
+    leaving: Sequence[str]
+    passed: Sequence[str]
+    """With `leaving`, the requests' room and the earlier victims that the plan counts as free."""
+    notices: list[Notice]
 
 
 class Repeat(TypedDict):
@@ -59,12 +78,15 @@ class Decided(TypedDict):
 
 class Selection(Decided):
     kind: Literal["selection"]
+    passed: NotRequired[Sequence[str]]
+    """The requests whose kept room it may have."""
 
 
 class Refusal(Decided):
     kind: Literal["refusal"]
     wait: NotRequired[Wait]
     """While the wait lasts, the request is parked and neither plan nor event is written."""
+    keep: NotRequired[Keep]
 
 
 Proposal = Selection | Refusal | Rejection | Repeat
@@ -93,8 +115,8 @@ class Result(StrEnum):
 
 
 class Committed(NamedTuple):
-    results: list[tuple[Result, bytes | None]]
-    """Each with the event to publish, if there is one."""
+    results: list[tuple[Result, list[bytes]]]
+    """Each with the events to publish."""
     receipts: list[str]
     """For marking the new events as published."""
 
@@ -124,7 +146,7 @@ def commit(
         args |= {"so_far": answer["so_far"], "bookmark": bookmark or args["bookmark"]}
     results = [_result(each, *reply) for each, reply in zip(proposals, replies, strict=True)]
     as_planned = all(
-        result is Result.WRITTEN or proposal["kind"] == "repeat"
+        (result is Result.WRITTEN and "keep" not in proposal) or proposal["kind"] == "repeat"
         for proposal, (result, _) in zip(proposals, results, strict=True)
     )
     if bookmark and as_planned:
@@ -132,10 +154,12 @@ def commit(
     return Committed(results, receipts)
 
 
-def _result(proposal: Proposal, name: str, stored: str = "") -> tuple[Result, bytes | None]:
+def _result(proposal: Proposal, name: str, stored: str = "") -> tuple[Result, list[bytes]]:
     result = Result(name)
     if result is Result.WRITTEN and proposal["kind"] != "repeat":
-        return result, proposal["event"]
-    if result is Result.WAITING and proposal["kind"] == "refusal":
-        return result, proposal["wait"]["event"]
-    return result, as_bytes(stored) or None
+        return result, [proposal["event"]]
+    if result in (Result.WAITING, Result.PARKED) and proposal["kind"] == "refusal":
+        notices = proposal["keep"]["notices"] if "keep" in proposal else ()
+        first = [proposal["wait"]["event"]] if result is Result.WAITING else []
+        return result, [*first, *(notice["event"] for notice in notices)]
+    return result, [as_bytes(stored)] if stored else []

@@ -3,7 +3,8 @@
 from scheduler_worker.contract.abridging import LONGEST_ECHO
 from scheduler_worker.contract.limits import MAX_FOLLOWING_PLACES
 from scheduler_worker.contract.requests import HARD_POLICIES
-from scheduler_worker.engine.state.allocation import BUILDS, HOST, ONE, PROJECT
+from scheduler_worker.engine.state.allocation import BUILDS, HOST, ONE, PREEMPTIBLE, PROJECT
+from scheduler_worker.engine.state.reservations import KEPT
 
 FORMAT = 2
 """The format of the ledger and of an export."""
@@ -33,6 +34,7 @@ SHARED: dict[str, int | str | tuple[str, ...]] = {
     "FORMAT": FORMAT,
     "HARD_POLICIES": HARD_POLICIES,
     "HOST": HOST,
+    "KEPT": KEPT,
     "LONGEST_ECHO": LONGEST_ECHO,
     "MAX_FOLLOWING_PLACES": MAX_FOLLOWING_PLACES,
     "MOST_CHANGES": MOST_CHANGES,
@@ -41,5 +43,6 @@ SHARED: dict[str, int | str | tuple[str, ...]] = {
     "MOST_USED": MOST_USED,
     "ONE": ONE,
     "ORDER_DIGITS": ORDER_DIGITS,
+    "PREEMPTIBLE": PREEMPTIBLE,
     "PROJECT": PROJECT,
 }

@@ -8,6 +8,7 @@ from scheduler_worker.contract.hosts import Host, Pool
 from scheduler_worker.engine.state.allocation import HOST, POOL, Account, Allocation
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.groups import group_key
+from scheduler_worker.engine.state.reservations import KEPT, Reservation, as_in_use, as_planned_on
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.connection import Ledger
 from scheduler_worker.ledger.groups import Groups, group_state, scan_places
@@ -19,8 +20,9 @@ _AT_ONCE = 5000
 
 
 class Mirror:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, ledger: Ledger, *, for_planning: bool = True) -> None:
+        """One that is for planning counts the room that is kept for waiting requests as used."""
+        self._ledger, self._for_planning = ledger, for_planning
         self._own_policy = policy_of(ledger.settings)
         self.pending = 0
         """How many requests had no outcome at the last look."""
@@ -37,6 +39,7 @@ class Mirror:
         self._defined = 0
         self._policy = self._own_policy
         self._groups = Groups()
+        self._reservations: dict[str, Reservation] = {}
         self._world: World | None = None
 
     def look(
@@ -72,8 +75,12 @@ class Mirror:
         self.answered = page["answered"]
         if "site" in page:
             self._policy = governed(self._own_policy, dict(page["site"]))
+        if "reservations" in page and self._for_planning:
+            known = self._reservations | dict(page["reservations"]["changed"])
+            self._reservations = {each: known[each] for each in page["reservations"]["ids"]}
         self.fleet.tick(page["now"])
         self._world = World(self.fleet, self._policy, self._groups.use(wanted), held)
+        self._world.reservations = dict(self._reservations)
         self._world.read_residents = Residents(
             self._ledger, self.cursor, instances, self._groups.loaded
         )
@@ -105,7 +112,7 @@ class Mirror:
             return {}, []
         page, accounts, log, sent, allocations = answer
         by_owner = dict(zip(page["owners"], accounts, strict=True))
-        update_fleet(self.fleet, page["definitions"], by_owner)
+        update_fleet(self.fleet, page["definitions"], by_owner, for_planning=self._for_planning)
         self.cursor, self.bookmark = page["cursor"], page["bookmark"]
         self._groups.follow(log, page.get("group_log"))
         for key, (head, ids, places) in zip(lacking, sent, strict=False):
@@ -124,7 +131,11 @@ class Mirror:
 
 
 def update_fleet(
-    fleet: Fleet, definitions: Iterable[tuple[str, str]], accounts: dict[str, Account]
+    fleet: Fleet,
+    definitions: Iterable[tuple[str, str]],
+    accounts: dict[str, Account],
+    *,
+    for_planning: bool = False,
 ) -> None:
     """Apply stored definitions and accounts. An owner without a revision was removed."""
     hosts: dict[str, Host | None] = {}
@@ -139,6 +150,10 @@ def update_fleet(
         fleet.define(hosts, pools)
     for owner, account in accounts.items():
         name, table = owner.partition("/")[2], fleet.table_of(owner)
+        if account and KEPT in account.get("used", ()):
+            account = account | {
+                "used": (as_planned_on if for_planning else as_in_use)(account["used"])
+            }
         if table is not None:
             if account and name in fleet.hardware.hosts and table is fleet.hosts:
                 plain = fleet.hardware.apply_usage(name, account.get("used", {}))

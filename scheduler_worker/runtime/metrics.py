@@ -47,6 +47,7 @@ class WorkerMetrics(OutcomeMetrics):
         self.disputes = self.counter(
             "claim_disagreements", "Claims that the commit refused although nothing had changed"
         )
+        self.preempted = self.counter("preempted_instances", "VMs that were named as victims")
         self.requeued = self.counter("requeued_requests", "Requests put back on the queue")
         self.deferred = self.counter(
             "deferred_requests", "Times that a request was put in its project's backlog"

@@ -8,7 +8,7 @@ from scheduler_worker.contract.events import REQUEST, Reason, timestamp
 from scheduler_worker.engine.explain.outcome import Refusal
 from scheduler_worker.engine.placement.planner import Decision, Planner
 from scheduler_worker.engine.state.groups import group_key
-from scheduler_worker.ledger import Ledger
+from scheduler_worker.ledger import Ledger, LedgerUnavailableError
 from scheduler_worker.ledger.commit import Result, commit
 from scheduler_worker.ledger.constants import OVERFLOW
 from scheduler_worker.ledger.mirror import Mirror
@@ -80,9 +80,9 @@ class Cycle:
                 continue
             if item.request_id:
                 answered.add(item.request_id)
-            decision = self._decide(item, planner)
             may_wait = has_room or item.sent is not None
-            planned.append(prepare(item, decision, world.fleet, at, cell=cell, may_wait=may_wait))
+            decision = self._decide(item, planner, may_wait)
+            planned.append(prepare(item, decision, world, at, cell=cell, may_wait=may_wait))
         self._reporter.note_narrow_rules(planned, world)
         return planned
 
@@ -93,20 +93,22 @@ class Cycle:
         progress.items, progress.rounds = [], progress.rounds + 1
         progress.receipts += committed.receipts
         self._reporter.report(planned, [result for result, _ in committed.results])
-        for each, (result, event) in zip(planned, committed.results, strict=True):
-            if event:
+        for each, (result, events) in zip(planned, committed.results, strict=True):
+            if events:
                 # Also for a repeat: whoever sent it again may have missed its event.
-                progress.events.append(event)
+                progress.events += events
             elif result in (Result.LOST, Result.DISPUTED, Result.OVERFLOW, Result.AGAIN):
                 self._learn(each, result)
                 progress.items.append(each.item)
 
-    def _decide(self, item: WorkItem, planner: Planner) -> Decision:
+    def _decide(self, item: WorkItem, planner: Planner, may_wait: bool) -> Decision:
         if item.refusal or item.request is None:
             return Decision(project=item.project, refusal=item.refusal)
         started, mark = time.perf_counter(), planner.world.mark()
         try:
-            decision = planner.plan(item.request, item.disputed_hosts)
+            decision = planner.plan(item.request, item.disputed_hosts, may_wait=may_wait)
+        except LedgerUnavailableError:
+            raise  # while it read a host's VMs
         except Exception:
             log.exception("the engine failed", request_id=item.request_id)
             planner.world.undo_to(mark)
@@ -125,7 +127,9 @@ class Cycle:
         elif result is Result.OVERFLOW:
             item.refusal = Refusal(Reason.QUOTA_EXCEEDED, f"With this request, {OVERFLOW}")
         elif result is Result.DISPUTED:
-            hosts = [choice.site["host"] for choice in planned.decision.choices]
+            decision = planned.decision
+            claims = decision.keeping.claims if decision.keeping else decision.allocations
+            hosts = [claim.get("target", claim["site"])["host"] for claim in claims]
             item.disputed_hosts.update(dict.fromkeys(hosts, _DISPUTED))
             if len(item.disputed_hosts) > _MOST_DISPUTES:
                 item.refusal = _disagreement(item)

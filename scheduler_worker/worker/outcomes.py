@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import msgpack
 
-from scheduler_worker.contract.events import WAITING
+from scheduler_worker.contract.events import PREEMPTION, WAITING
 from scheduler_worker.engine.placement.planner import Decision
-from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.commit import (
     Proposal,
     Refusal,
@@ -19,6 +19,7 @@ from scheduler_worker.ledger.commit import (
 from scheduler_worker.ledger.plan import make_plan
 from scheduler_worker.runtime.ids import event_head
 from scheduler_worker.worker.decoding import WorkItem
+from scheduler_worker.worker.keeping import keep
 from scheduler_worker.worker.rendering import render_event, render_why
 
 _pack = msgpack.Packer().pack
@@ -31,16 +32,19 @@ class Planned(NamedTuple):
 
 
 def prepare(
-    item: WorkItem, decision: Decision, fleet: Fleet, at: str, *, cell: str, may_wait: bool
+    item: WorkItem, decision: Decision, world: World, at: str, *, cell: str, may_wait: bool
 ) -> Planned:
-    request = item.request
+    request, fleet, keeping = item.request, world.fleet, decision.keeping
     wants_to_wait = (
         request and request.wait_s and decision.refusal and decision.refusal.reason.retryable
     )
     if wants_to_wait and not may_wait and not item.refusal:
         decision.warnings = [*decision.warnings, "Too many requests are pending for this to wait"]
+    if keeping and keeping.note:
+        decision.warnings = [*decision.warnings, keeping.note]
+    cause = PREEMPTION if decision.has_preempted else item.cause
     event = render_event(
-        decision, item.request_id, item.instance_ids, at, action=item.action, cause=item.cause
+        decision, item.request_id, item.instance_ids, at, action=item.action, cause=cause
     )
     event["cell"] = cell
     subject = _subject(item)
@@ -61,6 +65,8 @@ def prepare(
             plan=make_plan(ids, revisions, decision.allocations, fleet),
             failed_boots=failed_boots,
         )
+        if decision.passed:
+            selection["passed"] = decision.passed
         return Planned(item, decision, selection)
 
     refusal = Refusal(
@@ -80,7 +86,10 @@ def prepare(
             body=item.body,
             reason=event["reason"],
             message=event["message"],
+            note=(keeping and keeping.note) or None,
         )
+        if keeping and keeping.is_change:
+            refusal["keep"] = keep(request, decision, keeping, world, at, cell)
     return Planned(item, decision, refusal)
 
 

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from scheduler_worker.contract.events import REQUEST
+from scheduler_worker.engine.placement.reserving import Keeping
 from scheduler_worker.engine.rules.registry import all_checks
 from scheduler_worker.engine.rules.rule import RuleId
+from scheduler_worker.engine.state.reservations import hosts_of
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.commit import Result
 from scheduler_worker.runtime.logs import log, log_each
@@ -44,6 +46,8 @@ class Reporter:
     def _report_other(self, planned: Planned, result: Result) -> None:
         item, decision, _ = planned
         ids = {"request_id": item.request_id, "instance_ids": item.instance_ids}
+        if decision.keeping and result in (Result.WAITING, Result.PARKED):
+            self._report_keeping(decision.keeping, item.request_id)
         if result is Result.WRITTEN:
             outcome = render_outcome(decision)
             self._metrics.count(outcome["reason"])
@@ -66,6 +70,14 @@ class Reporter:
         elif result is Result.FORGOTTEN:
             self._metrics.dropped["forgotten"].inc()
             log.warning("dropped: the ledger has no record of accepting it", **ids)
+
+    def _report_keeping(self, keeping: Keeping, request_id: str | None) -> None:
+        if keeping.is_change:
+            hosts = hosts_of(keeping.reservation) if keeping.reservation else {}
+            log.info("keeps room", request_id=request_id, hosts=sorted(set(hosts.values())))
+        for name, vm in keeping.victims.items():
+            self._metrics.preempted.inc()
+            log.warning("preempted", instance_id=name, host=vm["site"]["host"], by=request_id)
 
     def note_narrow_rules(self, planned: Sequence[Planned], world: World) -> None:
         """Warn of the rule that left few hosts, for the batch's narrowest selection."""

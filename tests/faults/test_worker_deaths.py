@@ -60,8 +60,8 @@ def test_forked_workers_give_their_events_different_ids(forked_cell):
 def test_a_request_that_crashes_the_engine_fails_alone(cell, monkeypatch):
     plan = Planner.plan
 
-    def crash_after_charging(planner, request, *rest):
-        decision = plan(planner, request, *rest)
+    def crash_after_charging(planner, request, *rest, **options):
+        decision = plan(planner, request, *rest, **options)
         if request.request_id == "crash":
             raise ZeroDivisionError("h1")
         return decision

@@ -23,9 +23,9 @@ def planned(monkeypatch):
         def thread_time():
             return sum("costly" in name for name in order)
 
-    def plan(planner, request, *args, real=Planner.plan):
+    def plan(planner, request, *args, real=Planner.plan, **options):
         order.append(request.instance_ids[0])
-        return real(planner, request, *args)
+        return real(planner, request, *args, **options)
 
     monkeypatch.setattr(fairness, "time", Clock)
     monkeypatch.setattr(Planner, "plan", plan)

@@ -7,6 +7,7 @@ from scheduler_worker.contract.fields import Json
 from scheduler_worker.engine.analysis.breaches import group_fault
 from scheduler_worker.engine.rules.groups import POLICIES
 from scheduler_worker.engine.state.groups import GroupRule, GroupState
+from scheduler_worker.engine.state.reservations import without_holders
 from scheduler_worker.ledger import Ledger, listing
 
 _AT_ONCE = 1000
@@ -61,8 +62,8 @@ def _read(cell: Cell, keys: list[str]) -> Iterator[Json]:
     for start in range(0, len(keys), _AT_ONCE):
         part = keys[start : start + _AT_ONCE]
         with cell.world(groups=part) as world:
-            groups = ((key, world.groups[key]) for key in part)
-            found = [_status(key, group, group.rule) for key, group in groups if group.rule]
+            groups = ((key, without_holders(world.groups[key])) for key in part)
+            found = [_status(key, g, g.rule) for key, g in groups if g.rule and g.size]
         yield from found
 
 

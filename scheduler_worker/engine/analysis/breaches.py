@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from scheduler_worker.contract.fields import INSTANCES, from_milli
 from scheduler_worker.engine.rules.groups import POLICIES
-from scheduler_worker.engine.state.allocation import BUILDS
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.groups import GroupRule, GroupState
 from scheduler_worker.engine.state.hardware.counters import MEMORY, ORDINARY, spoken
+from scheduler_worker.engine.state.reservations import without_holders
 from scheduler_worker.engine.state.world import World
 
 Breach = tuple[str, str]
@@ -20,7 +20,8 @@ def overfull(fleet: Fleet) -> Iterator[Breach]:
             (resource, name, used, stock.capacity)
             for name, resource, used in table.usage()
             if used > (stock := table.stock(name, resource)).capacity
-            and resource not in (INSTANCES, BUILDS)
+            and resource != INSTANCES
+            and not resource.startswith("/")  # one of the ledger's own counters
             and (stock.is_enforced or not table.lists(name, resource))
         ]
         found += [
@@ -35,7 +36,7 @@ def overfull(fleet: Fleet) -> Iterator[Breach]:
 
 def broken_groups(world: World) -> Iterator[Breach]:
     for key, group in sorted(world.groups.items()):
-        if group.size and group.rule and (fault := group_fault(group, group.rule)):
+        if group.size and group.rule and (fault := group_fault(without_holders(group), group.rule)):
             project, _, name = key.partition("/")
             yield f"group {name} of project {project}", f"is broken: {fault}"
 

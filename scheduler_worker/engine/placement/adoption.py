@@ -26,6 +26,7 @@ from scheduler_worker.engine.state.allocation import (
     membership,
     pools_of,
     resources_of,
+    set_priority,
 )
 from scheduler_worker.engine.state.hardware.counters import hold
 from scheduler_worker.engine.state.world import World
@@ -74,9 +75,15 @@ def adopted(instance_id: str, vm: Adoption, world: World) -> Allocation:
         allocation["groups"] = groups
     if rules := stored_rules(_rules_of(vm, old)):
         allocation["rules"] = rules
+    if old and not vm.model_fields_set & {"priority", "preemptible"}:
+        set_priority(allocation, old.get("priority", 0), "preemptible" in old)
+    else:
+        set_priority(allocation, vm.priority, vm.preemptible)
     if vm.source:
         allocation["source"] = vm.source
     if vm.unexplained:
+        if "preemptible" in allocation:
+            raise InvalidRequestError("preemptible: unexplained usage cannot be stopped")
         if not demand.resources:
             raise InvalidRequestError("resources: unexplained usage must be of something")
         allocation["site"]["charges"] = {
@@ -105,7 +112,7 @@ def says_the_same(old: Allocation, new: Allocation) -> bool:
     return (
         old["site"]["charges"] == new["site"]["charges"]
         and old["site"].get("numa") == new["site"].get("numa")
-        and old.get("groups") == new.get("groups")
+        and all(old.get(each) == new.get(each) for each in ("groups", "priority", "preemptible"))
         and _same_rules(json.loads(old.get("rules", "{}")), json.loads(new.get("rules", "{}")))
     )
 

@@ -1,6 +1,6 @@
 """A VM's project, groups and rules, changed where it stands. No rule can refuse that."""
 
-from scheduler_worker.contract.requests import Spec
+from scheduler_worker.contract.instances import VmSpec
 from scheduler_worker.engine.placement.demands import check_group_rules, stored_rules
 from scheduler_worker.engine.state.allocation import (
     PROJECT,
@@ -8,12 +8,13 @@ from scheduler_worker.engine.state.allocation import (
     Membership,
     Site,
     membership,
+    set_priority,
 )
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.world import World
 
 
-def edited(instance_id: str, spec: Spec, world: World) -> Allocation:
+def edited(instance_id: str, spec: VmSpec, world: World) -> Allocation:
     """It holds what it held. Raises InvalidRequestError if it misstates a group's rule."""
     old, groups = world.instances[instance_id], [membership(group) for group in spec.groups]
     with world.trial():
@@ -30,6 +31,7 @@ def edited(instance_id: str, spec: Spec, world: World) -> Allocation:
         new["groups"] = groups
     if rules := stored_rules(spec):
         new["rules"] = rules
+    set_priority(new, spec.priority, spec.preemptible)
     return new
 
 

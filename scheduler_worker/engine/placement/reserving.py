@@ -3,41 +3,30 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from scheduler_worker.contract import limits
 from scheduler_worker.contract.requests import Request
-from scheduler_worker.engine.placement import costs
 from scheduler_worker.engine.placement.attempt import Attempt
-from scheduler_worker.engine.placement.choice import Choice, choose
+from scheduler_worker.engine.placement.nearest import Nearest
 from scheduler_worker.engine.placement.preemption import Preemption, TooCostlyError
-from scheduler_worker.engine.placement.stepwise import Obstacles, meets, only, stepwise
+from scheduler_worker.engine.placement.stepwise import meets, stepwise
 from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.groups import POLICIES
 from scheduler_worker.engine.rules.plugins import PluginError
 from scheduler_worker.engine.state.allocation import (
-    HOST,
-    POOL,
     Allocation,
-    Charges,
     Site,
     domains_of,
-    footprint,
 )
-from scheduler_worker.engine.state.arrays import Mask
 from scheduler_worker.engine.state.reservations import (
-    KEPT,
     Place,
     Reservation,
     Victim,
     holder,
     hosts_of,
-    kept,
     size_of,
 )
 from scheduler_worker.engine.state.world import World
 
-_MOST_HOSTS_TRIED = 64
 _LEAST_HOST_LIMIT = 8
 _NONE, _NO_VICTIM = "No room is kept", "No VM is preempted"
 
@@ -73,7 +62,6 @@ class Reserving:
         self._world, self._own, self._budget = world, own, attempt.budget(demands)
         self._others = dict(world.reservations)
         self._asked = dict(zip(request.instance_ids, request.reserve_on, strict=False))
-        self._lack = 0.0
 
     def run(self) -> Keeping:
         own = self._own
@@ -125,50 +113,11 @@ class Reserving:
 
     def _on(self, hosts: Mapping[str, str]) -> tuple[float, Keeping] | None:
         """With how much is lacking there."""
-        self._lack, held = 0.0, self._held()
+        nearest, held = Nearest(self._request.instance_ids, self._world, self._budget), self._held()
         with self._world.trial():
-            if not stepwise(self._attempt, self._demands, self._world, hosts, self._as_if_free):
+            if not stepwise(self._attempt, self._demands, self._world, hosts, nearest.clear):
                 return None
-            return round(self._lack, 6), self._kept(held, {})
-
-    def _as_if_free(self, demand: Demand, within: Mask) -> Choice | None:
-        world, budget = self._world, self._budget
-        if not budget.spend(costs.of_obstacles(demand, world.fleet)):
-            return None
-        obstacles = Obstacles(demand, world)
-        lack = obstacles.lack()
-        rows = np.flatnonzero(within & obstacles.suitable & obstacles.groups_allow)
-        for row in rows[np.argsort(lack[rows], kind="stable")][:_MOST_HOSTS_TRIED].tolist():
-            if not budget.spend_on_choice(demand):
-                break
-            host = world.fleet.hosts.names[row]
-            short = [name for name, missing in obstacles.missing.items() if missing[row]]
-            with world.trial():
-                world.discount(self._could_come_free(host, short))
-                if choice := choose(demand, world, only(host, world)):
-                    self._lack += lack.item(row)
-                    return choice
-        return None
-
-    def _could_come_free(self, host: str, short: Sequence[str]) -> Charges:
-        """What other VMs use of the host, and in its pools of the resources that it is short of."""
-        fleet = self._world.fleet
-        owners = {HOST + host: fleet.hosts.used_by(host)}
-        pools = [pool for pool in fleet.properties[host].pools if pool in fleet.pools.rows]
-        owners |= {POOL + pool: fleet.pools.used_by(pool) for pool in pools}
-        charges = {
-            owner: {
-                name: amount - used.get(kept(name), 0)
-                for name, amount in used.items()
-                if not name.startswith(KEPT) and (owner.startswith(HOST) or name in short)
-            }
-            for owner, used in owners.items()
-        }
-        for allocation in self._held().values():
-            for owner, amounts in footprint(allocation).items():
-                for name in amounts.keys() & charges.get(owner, ()):
-                    charges[owner][name] -= amounts[name]
-        return charges
+            return round(nearest.lack, 6), self._kept(held, {})
 
     def _held(self) -> dict[str, Allocation]:
         """What the request's instances hold in the world as it stands."""

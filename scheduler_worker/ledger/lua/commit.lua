@@ -13,8 +13,14 @@
 local bookmark = tonumber(redis.call('HGET', PREFIX .. 'readers', args.reader))
 local same_history = bookmark and bookmark >= args.bookmark
 local same_rules = (state.site or 0) <= args.cursor
+local same_reservations = (state.reserved or 0) <= args.cursor
 local nothing_changed = state.seq == args.cursor
 local so_far = args.so_far or {claimed = false, lost = false, lost_a_release = false}
+local moved_a_reservation = false
+
+local function has_changed(owner)
+  return (tonumber(redis.call('ZSCORE', PREFIX .. 'changes', owner)) or 0) > args.cursor
+end
 
 local function is_current(plan)
   return same_history and same_rules and instances_as_planned(plan)
@@ -26,12 +32,40 @@ local function objection(applied)
   local closed = grows_on_closed_host(applied)
   if closed then return is_stale(closed) and 'lost' or 'disputed' end -- only staleness comes with no revision
   local full = overfilled(applied)
-  if full then
-    local changed = tonumber(redis.call('ZSCORE', PREFIX .. 'changes', full)) or 0
-    return changed <= args.cursor and not so_far.lost_a_release and 'disputed' or 'lost'
-  end
+  if full then return (has_changed(full) or so_far.lost_a_release) and 'lost' or 'disputed' end
   if breaks_a_group(applied) then return nothing_changed and not so_far.lost and 'disputed' or 'lost' end
   if overflows(applied) then return so_far.lost_a_release and 'lost' or 'overflow' end
+end
+
+-- As `objection`, for claims that are given the room kept for these requests.
+local function objection_passing(applied, request_ids)
+  return passing(request_ids, function() return objection(applied) end)
+end
+
+-- No VM is named unless the claims would pass the guards once it and the others have left, nor if
+-- room may have come free on those hosts without it.
+local function objection_to_victims(keep)
+  for owner in pairs(state.room > args.cursor and keep.plan.owners or NONE) do
+    if string.sub(owner, 1, #HOST) == HOST and has_changed(owner) then return 'again' end
+  end
+  local applied = {}
+  local function stage(id, new)
+    applied[#applied + 1] = {id = id, old = get('allocations', id), new = new}
+    swap(id, applied[#applied].old, new)
+  end
+  for _, id in ipairs(keep.leaving) do stage(id, nil) end
+  for _, change in ipairs(keep.plan.changes) do stage(change.instance_id, change.allocation) end
+  local refused = objection_passing(applied, keep.passed)
+  undo(applied)
+  return refused
+end
+
+-- Reservations are made one after another: each is planned with all the others in view.
+local function objection_to_keeping(keep)
+  if not (same_reservations and instances_as_planned(keep.plan) and fleet_as_planned(keep.plan)) then
+    return 'again'
+  end
+  return keep.notices[1] and objection_to_victims(keep)
 end
 
 local function finish(proposal, applied)
@@ -47,7 +81,9 @@ local function finish(proposal, applied)
 end
 
 local function keep_waiting(proposal, pending)
-  local request, wait = proposal.request, proposal.wait
+  local request, wait, keep = proposal.request, proposal.wait, proposal.keep
+  local refused = keep and objection_to_keeping(keep)
+  if refused then return refused end
   if not pending then
     wait.digest, wait.instance_ids = request.digest, request.instance_ids
     pending = open(request.request_id, wait, now)
@@ -55,8 +91,13 @@ local function keep_waiting(proposal, pending)
   local first_time = not pending.entry
   if first_time then pending.entry = announce(wait.event, proposal.why, request.instance_ids) end
   count_reason(request.request_id, pending, nil)
-  pending.reason, pending.message = wait.reason, wait.message
+  pending.reason, pending.message, pending.note = wait.reason, wait.message, wait.note
   park(request.request_id, pending)
+  if keep then
+    so_far.claimed = true
+    moved_a_reservation = reserve(request.request_id, keep.reservation) or moved_a_reservation
+    for _, notice in ipairs(keep.notices) do announce(notice.event, proposal.why, notice.instance_ids) end
+  end
   -- Upkeep may have looked at the line since this was planned, or held others back for it.
   if state.room > args.cursor or not first_time then state.line = next_seq() end
   return first_time and 'waiting' or 'parked'
@@ -68,7 +109,7 @@ function KINDS.selection(proposal)
   if not is_current(proposal.plan) then return 'again' end
   if not fleet_as_planned(proposal.plan) then return 'lost' end
   local applied = apply(proposal.plan)
-  local refused = objection(applied)
+  local refused = (proposal.passed and objection_passing or objection)(applied, proposal.passed)
   if refused then
     undo(applied)
     return refused
@@ -122,10 +163,14 @@ prefetch('accounts', owners)
 local results = each(items, function(proposal)
   local result = commit(proposal)
   if proposal.kind == 'selection' and result[1] ~= 'written' then
-    so_far.lost, so_far.lost_a_release = true, so_far.lost_a_release or proposal.failed_boots
+    so_far.lost = true
+    so_far.lost_a_release = so_far.lost_a_release or proposal.failed_boots or proposal.passed ~= nil
+  elseif proposal.keep and result[1] ~= 'waiting' and result[1] ~= 'parked' then
+    so_far.lost, so_far.lost_a_release = true, true
   end
   return result
 end)
+if moved_a_reservation then made_room() end -- only now, as the batch's own refusals knew of it
 state.consumed = math.max(state.consumed, math.min(args.consumed, now))
 local receipt = post(now + settings.resend_ms)
 -- The mirror keeps these claims, so it must also learn if they are ever rolled back.

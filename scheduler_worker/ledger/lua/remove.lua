@@ -9,9 +9,10 @@
 local removed, in_use = {}, {}
 local results = each(items, function(owner)
   local account, kind, name = get('accounts', owner), string.match(owner, '(.-/)(.*)')
-  if account and account.used and kind ~= PROJECT then
+  if account and is_in_use(account) and kind ~= PROJECT then
     in_use[#in_use + 1] = owner
   elseif account and account.revision then
+    if kind ~= PROJECT then end_reservations_on(owner) end
     remove_owner(owner)
     removed[#removed + 1] = name
     if kind == HOST then

@@ -19,6 +19,7 @@ for _, each in ipairs(args.residents) do
   if revision_of(get('allocations', each.instance_id)) ~= each.allocation.revision then return reply(false) end
   replace(each.instance_id, each.allocation)
 end
+end_reservations_on(args.old)
 if get('accounts', args.old).used then return reply(false) end -- a VM has just arrived
 
 put('definitions', args.new, args.definition)

@@ -8,7 +8,7 @@
 -- as the audit saw it.
 --
 -- items: fixes, each with a subject and one of these kinds: counter {owner, resource, difference},
---   field {hash, field, seen, right}, release {revision}.
+--   field {hash, field, seen, right}, release {revision}, reservation {request_id}.
 -- args: repairs (the count at the snapshot), event.
 -- Replies with whether each was mended, or with no results if another repair came first.
 
@@ -46,6 +46,12 @@ function FIXES.release(fix)
   local old = replace(fix.subject, nil)
   table.insert(done.instance_ids, fix.subject)
   table.insert(done.released, {instance_id = fix.subject, host = old.site.host, project = old.project})
+  return true
+end
+
+function FIXES.reservation(fix)
+  if get('pending', fix.request_id) or not reserve(fix.request_id, nil) then return false end
+  table.insert(done.rebuilt, fix.subject)
   return true
 end
 

@@ -31,11 +31,32 @@ function restore.status(line)
   return true
 end
 
+-- Without the places whose host, pool or group is otherwise here, or the victims that are not.
+local function restore_reservation(request_id, reservation)
+  local places, victims = {}, {}
+  for _, place in ipairs(reservation.places) do
+    local stands = states_the_rules(place)
+    for owner in pairs(place.site.charges) do
+      stands = stands and (owner == PROJECT .. place.project or get('definitions', owner) ~= nil)
+    end
+    if stands then places[#places + 1] = place end
+  end
+  for _, victim in ipairs(reservation.victims) do
+    local allocation = get('allocations', victim.instance_id)
+    if allocation and not allocation.preempted_by then victims[#victims + 1] = victim end
+  end
+  reservation.places, reservation.victims = places, victims
+  reserve(request_id, reservation)
+end
+
 function restore.request(line)
   if outcome_of(line.request_id) or get('pending', line.request_id) then return false end
   local pending = open(line.request_id, line.pending, line.pending.accepted)
   pending.entry, pending.reason, pending.message = line.pending.entry, line.pending.reason, line.pending.message
-  if line.pending.parked then park(line.request_id, pending) else mark_sent(line.request_id, pending) end
+  pending.note = line.pending.note
+  if line.pending.parked or line.reservation then park(line.request_id, pending) end
+  if not line.pending.parked then mark_sent(line.request_id, pending) end
+  if line.reservation then restore_reservation(line.request_id, line.reservation) end
   made_room()
   return true
 end

@@ -3,7 +3,7 @@
 -- Brings a mirror up to date by one page. Each stage is reached only when those before it are
 -- complete: changed owners, the log of writes to groups, groups that the reader lacks, and last,
 -- in that same instant, the named instances, which of the named requests have an outcome, and the
--- site's rules and policy if they have changed.
+-- site's rules and policy, and the reservations, if they have changed.
 --
 -- Each reader leaves the ledger's counter here as a bookmark. A ledger that was flushed, replaced or rolled
 -- back has lost that bookmark or has an older one, and the reader is told to start over.
@@ -97,9 +97,19 @@ local function read_site()
   return site
 end
 
+-- The IDs of all, and the records of those that the reader lacks.
+local function read_reservations()
+  local key, changed = PREFIX .. 'reserved', {}
+  for i, id in ipairs(redis.call('ZRANGE', key, string.format('(%d', args.defined), '+inf', 'BYSCORE')) do
+    changed[i] = {id, get('reservations', id)}
+  end
+  return {ids = redis.call('ZRANGE', key, 0, -1), changed = changed}
+end
+
 if read_owners() and read_group_log() and read_groups() then
   page.now, page.pending, page.answered = now, redis.call('HLEN', PREFIX .. 'pending'), {}
   if (state.site or 0) > args.defined then page.site = read_site() end
+  if (state.reserved or 0) > args.defined then page.reservations = read_reservations() end
   local outcomes, prefix = {}, PREFIX .. 'outcome:'
   for i, id in ipairs(args.requests) do outcomes[i] = prefix .. id end
   if #outcomes > CHUNK or (outcomes[1] and redis.call('EXISTS', unpack(outcomes)) > 0) then -- seldom

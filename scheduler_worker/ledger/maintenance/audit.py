@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from scheduler_worker.contract.fields import Json, from_milli
@@ -9,11 +10,13 @@ from scheduler_worker.contract.requests import HARD_POLICIES
 from scheduler_worker.engine.analysis.breaches import broken_groups, overfull
 from scheduler_worker.engine.analysis.violations import violations
 from scheduler_worker.engine.state.allocation import (
+    Allocation,
     domains_of,
     footprint,
     sites,
 )
 from scheduler_worker.engine.state.groups import group_key
+from scheduler_worker.engine.state.reservations import Place, holder, kept_charges
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.connection import ConflictError, Ledger
 from scheduler_worker.ledger.groups import OCCUPANCY, PLACES
@@ -30,6 +33,7 @@ def audit(ledger: Ledger, snapshot: Snapshot, world: World, grace_s: float) -> l
     return [
         *_counters(snapshot),
         *_indexes(snapshot),
+        *_orphans(snapshot),
         *compare_reports(ledger, snapshot, round(grace_s * 1000)),
         *(Finding("overfull", *each) for each in overfull(world.fleet)),
         *(Finding("group", *each) for each in broken_groups(world)),
@@ -52,8 +56,9 @@ def repair(ledger: Ledger, snapshot: Snapshot, findings: list[Finding]) -> int:
 
 def _counters(snapshot: Snapshot) -> Iterator[Finding]:
     right: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for allocation in snapshot.allocations.values():
-        for owner, amounts in footprint(allocation).items():
+    kept = (kept_charges(place["site"]["charges"]) for _, place in _places(snapshot))
+    for charges in chain(map(footprint, snapshot.allocations.values()), kept):
+        for owner, amounts in charges.items():
             right[owner].update(amounts)
     accounts = snapshot.hashes["accounts"]
     for owner in sorted(right.keys() | accounts.keys()):
@@ -76,6 +81,18 @@ def _counters(snapshot: Snapshot) -> Iterator[Finding]:
                 )
 
 
+def _places(snapshot: Snapshot) -> Iterator[tuple[str, Place]]:
+    for request_id, reservation in snapshot.reservations.items():
+        yield from ((holder(request_id, place), place) for place in reservation["places"])
+
+
+def _orphans(snapshot: Snapshot) -> Iterator[Finding]:
+    for request_id in sorted(snapshot.reservations.keys() - snapshot.hashes["pending"].keys()):
+        detail, fix = "keeps room for a request that has ended", {"request_id": request_id}
+        subject = f"reservation of {request_id}"
+        yield Finding("index", subject, detail, "end it", fix | {"kind": "reservation"})
+
+
 def _indexes(snapshot: Snapshot) -> Iterator[Finding]:
     right = _right_indexes(snapshot)
     names = {name for name in snapshot.hashes if name.startswith(("residents:", PLACES, OCCUPANCY))}
@@ -94,11 +111,16 @@ def _indexes(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _right_indexes(snapshot: Snapshot) -> defaultdict[str, dict[str, Any]]:
-    """What books.lua would have written for these allocations."""
+    """What books.lua would have written for these allocations and reservations."""
     right: defaultdict[str, dict[str, Any]] = defaultdict(dict)
     for name, allocation in snapshot.allocations.items():
         for site in sites(allocation):
             right[f"residents:{site['host']}"][name] = 1
+    reserved = (
+        (name, Allocation(project=p["project"], site=p["site"], groups=p.get("groups", [])))
+        for name, p in _places(snapshot)
+    )
+    for name, allocation in chain(snapshot.allocations.items(), reserved):
         for member in allocation.get("groups", ()):
             key = group_key(allocation["project"], member["name"])
             here = allocation["site"].get("domains", {}).get(member["name"])

@@ -20,6 +20,7 @@ HISTORY = ("event", "failure", "outcome", "change")
 """The kinds of line that depend on no other."""
 
 _PAGE = 500
+_DERIVED = ("revision", "preempted_by")
 _STATUS = ("free", "reported", "penalised_until", "failed_boots", "cordon_source", "unhealthy")
 
 
@@ -42,11 +43,13 @@ def export(ledger: Ledger) -> Iterator[Json]:
             report = hashes["reports"].get(owner)
             yield {"saved": "status", "owner": owner, "status": status, "report": report}
     for name, allocation in sorted(snapshot.allocations.items()):
-        kept = {field: value for field, value in allocation.items() if field != "revision"}
+        kept = {field: value for field, value in allocation.items() if field not in _DERIVED}
         yield {"saved": "allocation", "instance_id": name, "allocation": kept}
     for request_id, pending in sorted(hashes["pending"].items(), key=lambda each: each[1]["order"]):
         kept = {k: v for k, v in pending.items() if k not in ("order", "place_in_line")}
-        yield {"saved": "request", "request_id": request_id, "pending": kept}
+        line = {"saved": "request", "request_id": request_id, "pending": kept}
+        reservation = snapshot.reservations.get(request_id)
+        yield line | {"reservation": reservation} if reservation else line
     kept_operations = (
         json.loads(text) for name in operations.HASHES for text in hashes[name].values()
     )

@@ -11,6 +11,7 @@ from scheduler_worker.contract.fields import Json, Name, Record, Reply, Text
 from scheduler_worker.contract.operations import Kind, Operation, OperationSpec
 from scheduler_worker.contract.requests import Group, Request, Spec
 from scheduler_worker.engine.state.allocation import HOST, PROJECT, Allocation, Owner, Whole, sites
+from scheduler_worker.engine.state.reservations import Reservation
 from scheduler_worker.ledger.constants import FORMAT
 
 EntryId = Annotated[str, StringConstraints(pattern=r"^[0-9]{1,15}-[0-9]{1,15}$")]
@@ -66,7 +67,7 @@ def _is_whole(allocation: Allocation) -> Allocation:
     if "since" not in allocation:
         raise ValueError("it must say since when it is held")
     for site in sites(allocation):
-        on_a_host = site["host"] or "expires" in allocation
+        on_a_host = site["host"] or "expires" in allocation or "preemptible" in allocation
         owners = [PROJECT + allocation["project"], *([HOST + site["host"]] if on_a_host else [])]
         if not all(owner in site["charges"] for owner in owners):
             raise ValueError("its charges must name its project and its host")
@@ -77,6 +78,14 @@ class _Allocation(Record):
     saved: Literal["allocation"]
     instance_id: Name
     allocation: Annotated[Allocation, AfterValidator(_is_whole)]
+
+
+def _can_be_booked(reservation: Reservation) -> Reservation:
+    for place in reservation["places"]:
+        for member in place.get("groups", ()):
+            if Group.model_validate(member).name not in place["site"].get("domains", ()):
+                raise ValueError(f"a place must have a domain in its group {member['name']}")
+    return reservation
 
 
 class _Request(Record):
@@ -93,10 +102,12 @@ class _Request(Record):
         entry: EntryId | None = None
         reason: str | None = None
         message: str | None = None
+        note: str | None = None
 
     saved: Literal["request"]
     request_id: Name
     pending: Fields
+    reservation: Annotated[Reservation, AfterValidator(_can_be_booked)] | None = None
 
 
 class _Outcome(Record):

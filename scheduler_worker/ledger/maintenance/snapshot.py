@@ -14,6 +14,7 @@ from scheduler_worker.engine.state.allocation import HOST, Allocation, sites
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.groups import group_key
 from scheduler_worker.engine.state.policy import Policy
+from scheduler_worker.engine.state.reservations import Reservation
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.connection import Ledger, LedgerUnavailableError, unpack
 from scheduler_worker.ledger.groups import OCCUPANCY, PLACES, group_state
@@ -26,7 +27,7 @@ _JOURNAL_TTL_MS = 30_000
 _REPLACED = "The ledger was replaced while it was being read"
 _TOP_LEVEL = (
     "definitions", "layers", "retired", "accounts", "groups", "allocations", "reports", "pending",
-    "site", "operations", "ended_operations",
+    "site", "operations", "ended_operations", "reservations",
 )  # fmt: skip
 
 
@@ -41,8 +42,15 @@ class Snapshot:
     def allocations(self) -> dict[str, Allocation]:
         return self.hashes["allocations"]
 
+    @property
+    def reservations(self) -> dict[str, Reservation]:
+        return self.hashes["reservations"]
+
     def world(self, policy: Policy) -> World:
-        """A world with every instance and group in it. `policy` counts unless one is stored."""
+        """A world with every instance and group in it. `policy` counts unless one is stored.
+
+        Kept room counts as free in it.
+        """
         fleet, accounts = Fleet(), self.hashes["accounts"]
         definitions = iter(self.hashes["definitions"].items())
         while page := dict(islice(definitions, 10 * _PAGE)):

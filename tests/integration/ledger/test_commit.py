@@ -38,7 +38,7 @@ def test_a_request_that_has_an_outcome_is_not_planned(rig, monkeypatch):
     [twice, cancelled] = rig.accept(request("a"), request("b"))
     requests.cancel(rig.ledger, cancelled.request_id)
     planned, plan = [], Planner.plan
-    monkeypatch.setattr(Planner, "plan", lambda *args: planned.append(args[1]) or plan(*args))
+    monkeypatch.setattr(Planner, "plan", lambda *a, **k: planned.append(a[1]) or plan(*a, **k))
 
     events = rig.decide([twice, cancelled, twice]) + rig.decide([twice])
     assert list(map(result, events)) == ["h1", "cancelled", "h1", "h1"]

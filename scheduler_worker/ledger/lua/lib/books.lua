@@ -28,9 +28,21 @@ local function charge(owner, amounts, sign)
   put_account(owner, account)
 end
 
+-- What a host's preemptible VMs use is counted by band of priority, so that a search for victims
+-- need read only the likeliest hosts. `band` in allocation.py says what a band is.
+local function count_preemptible(charges, allocation)
+  local fraction, exponent = math.frexp(allocation.priority or 0)
+  local prefix = string.format('%s/%d/', PREEMPTIBLE, math.floor(2 * fraction) * 2 ^ (exponent - 1))
+  local host = HOST .. allocation.site.host
+  for resource, amount in pairs(allocation.site.charges[host]) do
+    if not string.find(resource, '/', 1, true) then charges[host][prefix .. resource] = amount end
+  end
+  charges[host][PREEMPTIBLE] = ONE
+end
+
 -- For each counter, the most that either of an allocation's sites needs.
 local function footprint(allocation)
-  if not (allocation.target or allocation.expires) then return allocation.site.charges end
+  if not (allocation.target or allocation.expires or allocation.preemptible) then return allocation.site.charges end
   local charges = {}
   for _, site in ipairs({allocation.site, allocation.target}) do
     for owner, amounts in pairs(site.charges) do
@@ -41,6 +53,7 @@ local function footprint(allocation)
     end
   end
   if allocation.expires then charges[HOST .. allocation.site.host][BUILDS] = ONE end
+  if allocation.preemptible and not allocation.target then count_preemptible(charges, allocation) end
   return charges
 end
 
@@ -108,10 +121,31 @@ local function swap(id, old, new)
   put('allocations', id, new)
 end
 
+-- Stores a reservation, or none, and marks it for the mirrors. reservations.lua books its room.
+local function put_reservation(request_id, reservation)
+  state.reserved = next_seq()
+  put('reservations', request_id, reservation)
+  rank('reserved', request_id, reservation and state.reserved)
+end
+
+local function victim_left(id, request_id)
+  local reservation = get('reservations', request_id)
+  for i, victim in ipairs(reservation and reservation.victims or NONE) do
+    if victim.instance_id == id then
+      table.remove(reservation.victims, i)
+      return put_reservation(request_id, reservation)
+    end
+  end
+end
+
 -- `new` must be a table of its own, not the stored allocation changed in place.
 local function replace(id, new)
   local old = get('allocations', id)
-  if new then new.revision, new.since = next_seq(), now end
+  if new then
+    new.revision, new.since, new.preempted_by = next_seq(), now, old and old.preempted_by
+  elseif old and old.preempted_by then
+    victim_left(id, old.preempted_by)
+  end
   swap(id, old, new)
   for _, site in ipairs(old and {old.site, old.target} or NONE) do
     -- The host's last report may still list the VM, which the audit must not call drift.

@@ -20,10 +20,11 @@ local LIMIT_BY_PREFIX = {['cpu/'] = ONE, ['device/'] = ONE}
 local function past_limit(account, resource)
   local limit = account.limits and account.limits[resource] or LIMIT_BY_PREFIX[string.match(resource, '^%l+/')]
   if resource == BUILDS then limit = settings.max_builds and settings.max_builds * ONE end
-  return limit and account.used[resource] > limit
+  local used = account.used
+  return limit and used[resource] + (used[KEPT] and used[KEPT .. '/' .. resource] or 0) > limit
 end
 
--- Returns an owner that the plan has taken past its limit.
+-- Returns an owner that the plan has taken past its limit, counting the room that is kept.
 local function overfilled(applied)
   return check_growth(applied, past_limit)
 end

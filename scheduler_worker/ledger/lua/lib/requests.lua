@@ -1,4 +1,4 @@
--- needs: failures
+-- needs: failures reservations
 --
 -- A request's passage from pending to an outcome, and the events that tell of it.
 
@@ -127,6 +127,7 @@ local function close(request_id, pending)
     rank('waiting', pending.place_in_line, nil)
     count_reason(request_id, pending, nil)
     rank('deadlines', request_id, nil)
+    if reserve(request_id, nil) then made_room() end
     state.line = next_seq() -- those behind it were judged as if it would take its room
   end
   index_request(request_id, pending, nil)
