@@ -18,9 +18,10 @@ from scheduler_worker.bus.errors import (
     BusMismatchError,
     BusUnavailableError,
     is_mismatch,
+    is_redirect,
 )
 from scheduler_worker.runtime.addresses import parse_address
-from scheduler_worker.runtime.settings import Settings
+from scheduler_worker.runtime.settings import NO_CLUSTER_AS_BROKER, Settings
 
 SENT_HEADER = "x-scheduler-sent-ms"
 DELIVERY_LIMIT = 20
@@ -96,9 +97,8 @@ class Link(ABC):
                     f"{broker} has a queue or exchange that was made differently. "
                     f"Delete it, or use another name: {error}"
                 ) from None
-            raise BusUnavailableError(
-                f"{broker} is unavailable: {error or type(error).__name__}"
-            ) from None
+            cause = NO_CLUSTER_AS_BROKER if is_redirect(error) else error or type(error).__name__
+            raise BusUnavailableError(f"{broker} is unavailable: {cause}") from None
 
     @staticmethod
     def _abandon(connection: Any) -> None:

@@ -3,6 +3,7 @@
 from amqp.exceptions import AMQPError, PreconditionFailed
 from kombu.exceptions import KombuError
 from redis import RedisError, ResponseError
+from redis.exceptions import ClusterCrossSlotError, MovedError
 
 from scheduler_worker.runtime.retry import UnavailableError
 
@@ -28,6 +29,11 @@ def is_mismatch(error: BaseException) -> bool:
     if isinstance(error, ResponseError):
         return "WRONGTYPE" in str(error)
     return isinstance(error, PreconditionFailed) and "inequivalent arg" in str(error)
+
+
+def is_redirect(error: BaseException) -> bool:
+    """Whether it is one that only Redis Cluster gives."""
+    return isinstance(error, MovedError | ClusterCrossSlotError)
 
 
 def is_outage(error: BaseException) -> bool:

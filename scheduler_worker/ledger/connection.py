@@ -3,16 +3,24 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from itertools import accumulate
-from typing import Any
+from typing import Any, Self
 
 import msgpack
 import redis
-from redis.backoff import NoBackoff
-from redis.exceptions import NoScriptError, RedisError, ResponseError
-from redis.retry import Retry
+from redis.exceptions import (
+    AskError,
+    ClusterDownError,
+    MovedError,
+    NoScriptError,
+    RedisError,
+    ResponseError,
+    TryAgainError,
+)
 
 from scheduler_worker.ledger.constants import FORMAT
+from scheduler_worker.ledger.primary import primary_at
 from scheduler_worker.ledger.scripts import script
 from scheduler_worker.runtime.addresses import parse_address
 from scheduler_worker.runtime.logs import log
@@ -23,6 +31,15 @@ Command = Sequence[Any]
 Meanwhile = Callable[[], object] | None
 """Other work, for the time between sending commands and reading their replies."""
 
+ABSENT = "absent"
+"""A key that is never written. Redis Cluster refuses a command that names it for as long as the
+slot is being moved. Every script declares it, because scripts also use keys that they do not
+declare: one that had begun would be stopped at the first that is not there, half written."""
+
+_MAY_HAVE_MOVED = (
+    *(OSError, redis.ConnectionError, redis.TimeoutError),
+    *(AskError, MovedError, TryAgainError, ClusterDownError),
+)
 _BYTES_AT_ONCE = 256 << 10
 _FENCE = msgpack.packb({"migrating": True})
 """The fence follows plain reads too, which need no migration."""
@@ -65,7 +82,8 @@ class Ledger:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.address = parse_address(settings.redis_url.get_secret_value())
-        self.client = self._connect()
+        self._primary = primary_at(self.address, settings)
+        self._pinned: Any = None
         self._prefix = f"{{{settings.cell}}}:"
         self._script_settings = pack(
             {
@@ -76,6 +94,25 @@ class Ledger:
                 "max_pending": settings.max_pending,
             }
         )
+
+    @property
+    def client(self) -> redis.Redis:
+        return self._primary.client()
+
+    @contextmanager
+    def pinned(self) -> Iterator[Self]:
+        """For one thread, this ledger on one connection. Scan with it.
+
+        A cursor means something else to another server, or to this one after a restart. So a scan
+        must fail when the ledger moves, rather than go on and miss records.
+        """
+        with self.reaching():
+            pool, pinned = self.client.connection_pool, copy(self)
+            pinned._pinned = pool.get_connection()
+        try:
+            yield pinned
+        finally:
+            pool.release(pinned._pinned)
 
     def key(self, name: str) -> str:
         return self._prefix + name
@@ -139,7 +176,7 @@ class Ledger:
         return int(seconds) * 1000 + int(microseconds) // 1000
 
     def close(self) -> None:
-        self.client.close()
+        self._primary.close()
 
     @contextmanager
     def reaching(self) -> Iterator[None]:
@@ -154,8 +191,10 @@ class Ledger:
                 raise _OlderFormatError from None
             if type(error) is ResponseError and "script: " in str(error):
                 raise  # a fault of ours, which waiting will not cure
+            if isinstance(error, _MAY_HAVE_MOVED):
+                self._primary.forget()
             raise LedgerUnavailableError(
-                f"The ledger at {self.address!r} is unavailable: {error}"
+                f"The ledger at {self.address!r} is unavailable: {self._cause(error)}"
             ) from None
 
     def _run(self, name: str, payload: bytes, durable: bool, meanwhile: Meanwhile = None) -> Any:
@@ -167,8 +206,8 @@ class Ledger:
             return self._run(name, payload, durable)
 
     def _call(self, name: str, payload: bytes) -> Command:
-        key = self.key("format")
-        return "EVALSHA", script(name).sha, 1, key, payload, self._script_settings
+        keys = self.key("format"), self.key(ABSENT)
+        return "EVALSHA", script(name).sha, len(keys), *keys, payload, self._script_settings
 
     def _execute(
         self,
@@ -191,8 +230,7 @@ class Ledger:
                     self.client.script_load(script(name).source)
                 replies = self._send(commands)
         if replicas and replies[-1] < replicas:
-            # It may have been replaced while cut off. A new connection asks Sentinel again.
-            self.client.connection_pool.disconnect(inuse_connections=False)
+            self._primary.forget()  # it may have been replaced while cut off
             raise LedgerUnavailableError(
                 f"Only {replies[-1]} of {replicas} replicas of the ledger confirmed the write"
             )
@@ -200,8 +238,8 @@ class Ledger:
 
     def _send(self, commands: Sequence[Command], meanwhile: Meanwhile = None) -> list[Any]:
         """Replies as Redis gives them, without the client's reshaping."""
-        pool = self.client.connection_pool
-        connection: Any = pool.get_connection()
+        pool = None if self._pinned else self.client.connection_pool
+        connection: Any = pool.get_connection() if pool else self._pinned
         try:
             connection.send_packed_command(connection.pack_commands(commands))
             if meanwhile:
@@ -211,27 +249,13 @@ class Ledger:
             connection.disconnect()  # later replies may still be on their way
             raise
         finally:
-            pool.release(connection)
+            if pool:
+                pool.release(connection)
 
-    def _connect(self) -> redis.Redis:
-        address, settings = self.address, self.settings
-        shared: dict[str, Any] = {
-            "socket_timeout": settings.timeout_s,
-            "socket_connect_timeout": settings.timeout_s,
-            # The client's own retries could run a slow script many times over.
-            "retry": Retry(NoBackoff(), 0),
-            "protocol": 2,
-        }
-        if address.tls:
-            authority = settings.tls_ca_file and str(settings.tls_ca_file)
-            shared |= {"ssl": True, "ssl_ca_certs": authority, "ssl_check_hostname": True}
-        data: dict[str, Any] = {**shared, "db": int(address.path)}
-        data |= {"username": address.username, "password": address.password}
-        if address.kind == "redis":
-            return redis.Redis(*address.servers[0], **data)
-        password = settings.sentinel_password and settings.sentinel_password.get_secret_value()
-        sentinel: Any = redis.Sentinel(
-            address.servers, sentinel_kwargs=shared | {"password": password}, **data
-        )
-        primary: redis.Redis = sentinel.master_for(settings.sentinel_master)
-        return primary
+    def _cause(self, error: Exception) -> str:
+        if isinstance(error, MovedError):
+            hint = "" if self.address.kind == "cluster" else "; start redis_url with cluster://"
+            return f"its slot of the Redis Cluster is at {error.host}:{error.port}{hint}"
+        if isinstance(error, AskError | TryAgainError):
+            return "its slot is being moved to another shard"
+        return str(error)

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.engine.state.groups import GroupRule, GroupState
-from scheduler_worker.ledger.connection import Ledger, unpack
+from scheduler_worker.ledger.connection import Ledger
+from scheduler_worker.ledger.scanning import scan
 
 PLACES = "places:"
 """Starts the name of a group's hash of members. Each has its label, and one or two domains."""
@@ -16,7 +17,6 @@ Places = Mapping[str, Sequence[str]]
 _SMALLEST_KEPT = 32
 _MOST_KEPT = 256
 _MOST_MEMBERS_KEPT = 500_000
-_PAGE = 1000
 
 
 class Groups:
@@ -65,13 +65,7 @@ def group_state(head: Json | None, places: Places) -> GroupState:
 
 def scan_places(ledger: Ledger, key: str) -> Places:
     """Not of one instant: the log from before the scan began must be played over it."""
-    places: dict[str, list[str]] = {}
-    cursor = None
-    while cursor != b"0":
-        command = ("HSCAN", ledger.key(PLACES + key), cursor or 0, "COUNT", _PAGE)
-        cursor, flat = ledger.read(command)[0]
-        places.update(zip(map(bytes.decode, flat[::2]), map(unpack, flat[1::2]), strict=True))
-    return places
+    return dict(scan(ledger, PLACES + key))
 
 
 def _set_head(group: GroupState, head: Json | None) -> None:

@@ -140,8 +140,8 @@ def list_pending(ledger: Ledger, offset: int, limit: int) -> tuple[dict[str, Jso
 
 def finished_ids(ledger: Ledger, idle_s: float) -> Iterator[list[str]]:
     """IDs as their requests finish, or none after `idle_s`. Some may be missed: it is a hint."""
-    subscription: Any = ledger.client.pubsub(ignore_subscribe_messages=True)
-    with ledger.reaching(), subscription:
+    subscription: Any
+    with ledger.reaching(), ledger.client.pubsub(ignore_subscribe_messages=True) as subscription:
         subscription.subscribe(ledger.key("outcomes"))
         while True:
             message = subscription.get_message(timeout=idle_s)

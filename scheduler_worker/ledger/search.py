@@ -5,7 +5,8 @@ from itertools import islice
 from typing import Literal
 
 from scheduler_worker.ledger.connection import Ledger
-from scheduler_worker.ledger.listing import matching, pattern_for
+from scheduler_worker.ledger.listing import pattern_for
+from scheduler_worker.ledger.scanning import scan
 
 Named = Literal["accounts", "allocations", "groups", "operations", "ended_operations"]
 """The hashes whose fields are owners, instances, groups and operations."""
@@ -18,7 +19,7 @@ def exists(ledger: Ledger, where: Named, name: str) -> bool:
 def containing(ledger: Ledger, where: Named, prefix: str, text: str, limit: int) -> list[str]:
     """Some of the names after a prefix that have this text, whatever its ASCII letters' case."""
     pattern = re.sub("[a-zA-Z]", lambda a: f"[{a[0]}{a[0].swapcase()}]", pattern_for(text))
-    found = islice(matching(ledger, where, f"{prefix}*{pattern}*"), limit)
+    found = islice(scan(ledger, where, f"{prefix}*{pattern}*"), limit)
     return sorted({name.removeprefix(prefix) for name, _ in found})
 
 

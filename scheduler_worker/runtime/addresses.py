@@ -4,12 +4,12 @@ import re
 from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
-_PORTS = {"redis": 6379, "sentinel": 26379, "amqp": 5672}
+_PORTS = {"redis": 6379, "sentinel": 26379, "cluster": 6379, "amqp": 5672}
 
 
 class Address(NamedTuple):
     kind: str
-    """`redis`, `sentinel` or `amqp`."""
+    """`redis`, `sentinel`, `cluster` or `amqp`."""
     tls: bool
     servers: list[tuple[str, int]]
     username: str | None
@@ -22,7 +22,7 @@ class Address(NamedTuple):
 
 
 def parse_address(url: str) -> Address:
-    """Several Sentinels, or RabbitMQ nodes, are URLs joined by semicolons.
+    """Several Sentinels, or nodes of a cluster, are URLs joined by semicolons.
 
     The ValueError for a bad URL quotes no part of it, since any part may be a misplaced password.
     """
@@ -43,12 +43,16 @@ def parse_address(url: str) -> Address:
         ) from None
     logins = {(part.username, part.password) for part in parts} - {(None, None)}
     if kind == "redis" and len(parts) > 1:
-        raise ValueError("takes one Redis server; several Sentinels are sentinel:// URLs")
+        raise ValueError(
+            "takes one Redis server; several Sentinels are sentinel:// URLs, or use cluster://"
+        )
     if len(logins) > 1 or len(paths) > 1:
         raise ValueError("its servers must share one user, password and path")
     login = logins.pop() if logins else (None, None)
     username, password = (unquote(text) if text else None for text in login)
     path = paths.pop() if paths else "" if kind == "amqp" else "0"
+    if kind == "cluster" and int(path):
+        raise ValueError("Redis Cluster has only the database 0")
     return Address(kind, scheme != kind, servers, username, password, path)
 
 

@@ -36,7 +36,10 @@ Positive = Annotated[float, Field(gt=0, le=MAX_AMOUNT)]
 NotNegative = Annotated[float, Field(ge=0, le=MAX_AMOUNT)]
 Count = Annotated[int, Field(ge=1, le=MAX_AMOUNT)]
 
-_REDIS_SCHEMES = ("redis", "rediss", "sentinel", "sentinels")
+_REDIS_SCHEMES = ("redis", "rediss", "sentinel", "sentinels", "cluster", "clusters")
+NO_CLUSTER_AS_BROKER = (
+    "Redis Cluster cannot be the broker: set broker_url to RabbitMQ, or to a Redis of its own"
+)
 _SHORTEST_TOKEN = 16
 
 
@@ -196,6 +199,12 @@ class Settings(BaseSettings):
     @classmethod
     def _in_any_case(cls, level: Any) -> Any:
         return level.lower() if isinstance(level, str) else level
+
+    @model_validator(mode="after")
+    def _has_a_broker(self) -> Self:
+        if parse_address(self.broker).kind == "cluster":
+            raise ValueError(NO_CLUSTER_AS_BROKER)
+        return self
 
     @property
     def broker(self) -> str:

@@ -8,8 +8,10 @@ from typing import ClassVar
 from scheduler_worker.bus.connect import request_queue
 from tests.faults.clusters import RabbitCluster, ReplicatedRedis
 from tests.faults.mishaps import LONGEST_PARTITION_S
+from tests.faults.neighbours import Neighbour
 from tests.faults.relay import Relay
-from tests.support.servers import RedisServer
+from tests.faults.shards import RedisCluster
+from tests.support.servers import RabbitServer, RedisServer
 
 _SHORT_OF_A_FAILOVER_S = 0.8
 
@@ -25,6 +27,10 @@ class Deployment(ExitStack):
     def faults(self, mishaps):
         """Its faults for each hundred of a run, by kind."""
         raise NotImplementedError
+
+    def findings(self):
+        """Its own, once the run is over."""
+        return []
 
 
 class Single(Deployment):
@@ -113,9 +119,72 @@ class Replicated(Deployment):
             time.sleep(mishaps.rng.uniform(0.1, LONGEST_PARTITION_S))
 
 
+class Sharded(Deployment):
+    """RabbitMQ, and a Redis Cluster of three shards, each with a replica and another cell."""
+
+    settings: ClassVar = {"wait_replicas": 1}
+
+    def __init__(self, folder):
+        super().__init__()
+        self.broker = self.enter_context(RabbitServer(folder / "rabbit"))
+        self.ledger = self.enter_context(RedisCluster(folder))
+        options = {"broker_url": self.broker.url, "resend_after_s": 1, **self.settings}
+        self._neighbours = [
+            self.enter_context(Neighbour(self.ledger.url, folder, cell=name, **options))
+            for name in [self.ledger.name_on(node, "next-") for node in self.ledger.primaries]
+        ]
+
+    def relays(self):
+        return {
+            "broker": [self.enter_context(Relay(self.broker))]
+        }  # nodes give their own addresses
+
+    def faults(self, mishaps):
+        return [
+            *[("failover: shard's primary killed", partial(self._kill_primary, mishaps))] * 2,
+            *[("slot moved", partial(self._move_slot, mishaps))] * 2,
+            ("primary killed with its slot half moved", partial(self._break_move, mishaps)),
+        ]
+
+    def findings(self):
+        return [finding for neighbour in self._neighbours for finding in neighbour.findings()]
+
+    def _kill_primary(self, mishaps):
+        self.ledger.kill_primary(mishaps.cell.settings.cell)
+        self.ledger.wait_until_whole()
+        mishaps.wait_for_progress("after a failover")
+        self._wait_for_neighbours()
+
+    def _move_slot(self, mishaps):
+        with self.ledger.half_moved(*self._next_move(mishaps)):
+            time.sleep(mishaps.rng.uniform(0.1, LONGEST_PARTITION_S))
+            self._wait_for_neighbours()
+        mishaps.wait_for_progress("after its slot has moved")
+
+    def _break_move(self, mishaps):
+        """The replica that takes over has half of the keys, and does not know why."""
+        cell, target = self._next_move(mishaps)
+        self.ledger.begin_move(cell, target)
+        self.ledger.move_keys(cell, target, 0.5)
+        self.ledger.kill_primary(cell)
+        self._wait_for_neighbours()
+        time.sleep(LONGEST_PARTITION_S)
+        self.ledger.fix()
+        mishaps.wait_for_progress("after the cluster was fixed")
+
+    def _next_move(self, mishaps):
+        cell = mishaps.cell.settings.cell
+        owner = self.ledger.owner(cell)
+        return cell, mishaps.rng.choice([n for n in self.ledger.primaries if n is not owner])
+
+    def _wait_for_neighbours(self):
+        for neighbour in self._neighbours:
+            neighbour.wait_for_progress()
+
+
 def _restart(server):
     server.kill()
     server.start()
 
 
-DEPLOYMENTS = {"redis": Single, "sentinel": Replicated, "cluster": Clustered}
+DEPLOYMENTS = {"redis": Single, "sentinel": Replicated, "cluster": Clustered, "shards": Sharded}

@@ -95,6 +95,7 @@ def run(folder, deployment, *, seed, faults, requests, per_second):
                 stalls.append(Finding("stalled", str(error)))
         _settle(cell, record)
         findings = [*stalls, *check(record), *_own_complaints(cell, record)]
+        findings += deployment.findings()
     outcomes = Counter(
         event["reason"] if event["type"] == FAILED else event["type"] for event in record.events
     )

@@ -15,6 +15,7 @@ from scheduler_worker.ledger.connection import ConflictError, Ledger, pack, unpa
 from scheduler_worker.ledger.constants import FORMAT, OVERFLOW
 from scheduler_worker.ledger.history import START, entry_order, split_outcome
 from scheduler_worker.ledger.maintenance.snapshot import take_snapshot
+from scheduler_worker.ledger.scanning import keys_starting
 
 HISTORY = ("event", "failure", "outcome", "change")
 """The kinds of line that depend on no other."""
@@ -121,11 +122,9 @@ def _events(ledger: Ledger, last_seq: int) -> Iterator[Json]:
 
 
 def _outcomes(ledger: Ledger, last_seq: int) -> Iterator[Json]:
-    prefix, cursor = ledger.key("outcome:"), None
-    while cursor != b"0":
-        command = ("SCAN", cursor or 0, "MATCH", f"{prefix}*", "COUNT", _PAGE)
-        cursor, keys = ledger.read(command)[0]
-        for key, raw in zip(keys, ledger.read(("MGET", *keys))[0] if keys else (), strict=True):
+    prefix = ledger.key("outcome:")
+    for keys in keys_starting(ledger, prefix):
+        for key, raw in zip(keys, ledger.read(("MGET", *keys))[0], strict=True):
             if raw and entry_order((outcome := split_outcome(raw)).entry)[1] <= last_seq:
                 yield {
                     "saved": "outcome",

@@ -64,14 +64,15 @@ class Snapshot:
 
 
 def take_snapshot(ledger: Ledger) -> Snapshot:
-    reader = _Reader(ledger)
-    for name in _TOP_LEVEL:
-        reader.scan([name])
-    # Any other such hash was empty at some time since the journal opened, so the journal has it.
-    dependents = sorted(_dependents(reader.hashes))
-    for start in range(0, len(dependents), _HASHES_AT_ONCE):
-        reader.scan(dependents[start : start + _HASHES_AT_ONCE])
-    return reader.finish()
+    with ledger.pinned() as pinned:
+        reader = _Reader(pinned)
+        for name in _TOP_LEVEL:
+            reader.scan([name])
+        # Any other such hash was empty some time after the journal opened, so the journal has it.
+        dependents = sorted(_dependents(reader.hashes))
+        for start in range(0, len(dependents), _HASHES_AT_ONCE):
+            reader.scan(dependents[start : start + _HASHES_AT_ONCE])
+        return reader.finish()
 
 
 class _Reader:

@@ -5,7 +5,7 @@
 -- FIELD is its entry in the stream of events, padded so that it sorts as text.
 
 local FAILED = 'placement.failed'
-local BYTES_PER_MEMBER = 100 -- about what Redis adds to each
+local BYTES_PER_MEMBER = 125 -- about what Redis adds to each
 
 local kept_again = {}
 

@@ -3,7 +3,8 @@
 -- Redis does not roll back. So a script changes only these staged copies while it decides, and
 -- `save` writes them at its end: an error on the way leaves the ledger as it was.
 --
--- KEYS[1] is {cell}:format. ARGV[1] is the script's arguments, followed for a batch by its items, and
+-- KEYS[1] is {cell}:format, and KEYS[2] is ABSENT in ledger/connection.py.
+-- ARGV[1] is the script's arguments, followed for a batch by its items, and
 -- ARGV[2] the cell's settings: all in msgpack, as is every value in a hash. docs/ledger.md lists the keys, and
 -- ledger/constants.py the constants that come before this file.
 
