@@ -8,8 +8,9 @@ from typing import Annotated
 
 import typer
 
-from conductor.cli import decisions, hardware, submitting, syntax
+from conductor.cli import decisions, hardware, making_room, submitting, syntax
 from conductor.cli import options as o
+from conductor.cli.operating import CopyData
 from conductor.cli.output import UsageError, records, say, table, warn
 from conductor.files.report import BadInput
 from scheduler_worker.contract import Request, limits
@@ -54,6 +55,10 @@ def place(
     hold: o.Hold = None,
     wait: o.Wait = None,
     priority: Annotated[int | None, typer.Option(help="Highest first, among the waiting.")] = None,
+    make_room: Annotated[
+        bool, typer.Option("--make-room", help="If need be, have other VMs moved so that it fits.")
+    ] = False,
+    copy_data: CopyData = False,
     request_id: Annotated[str | None, typer.Option(help="Makes it safe to run again.")] = None,
     timeout: o.Timeout = 60,
     url: o.Url = None,
@@ -68,7 +73,15 @@ def place(
     fields |= {"project": project, "strategy": strategy, "request_id": request_id}
     fields |= {"hold_s": hold, "wait_s": wait, "priority": priority}
     requests = _requests(fields, instance_ids, count, file, linked_clone_gb, allow_unsupported)
-    submitting.run(o.connect(url), requests, timeout, as_json=as_json)
+    if not make_room:
+        if copy_data:
+            raise UsageError("--copy-data goes with --make-room")
+        return submitting.run(o.connect(url), requests, timeout, as_json=as_json)
+    if len(requests) > 1:
+        raise UsageError(f"--make-room takes one request, and {file} holds {len(requests):,}")
+    return making_room.run(
+        o.connect(url), requests[0], timeout, copy_data=copy_data, as_json=as_json
+    )
 
 
 def plan(

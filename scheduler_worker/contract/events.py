@@ -106,6 +106,8 @@ class Remedy(Reply):
 
     text: str
     change: Json
+    reserve_on: list[str] | None = None
+    """Where the change is `moves`: the host that each instance can then have."""
 
 
 class Failed(Placement):

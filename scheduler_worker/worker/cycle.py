@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from scheduler_worker.contract.events import REQUEST, Reason, timestamp
+from scheduler_worker.engine.analysis.making_room import FOR_A_BATCH, Adviser
 from scheduler_worker.engine.explain.outcome import Refusal
 from scheduler_worker.engine.placement.planner import Decision, Planner
 from scheduler_worker.engine.state.groups import group_key
@@ -70,7 +71,7 @@ class Cycle:
         for item in moves:
             item.cause = made_by_us.get(str(item.request_id), REQUEST)
         world.own_share = self.contention.own_share(world.fleet)
-        planner, at = Planner(world), timestamp(world.fleet.now)
+        planner, at = Adviser(world, FOR_A_BATCH), timestamp(world.fleet.now)
         cell = self._ledger.settings.cell
         has_room = self.mirror.pending < self._ledger.settings.max_pending
         planned, answered = [], set(self.mirror.answered)

@@ -145,7 +145,7 @@ def _near_miss(near: NearMiss) -> Json:
 
 def _remedy(remedy: Remedy) -> Json:
     if isinstance(room := remedy.value, Room):
-        change = {"moves": list(map(render_move, room.moves)), "hosts": list(room.hosts)}
-        return {"text": remedy.text, "change": change}
+        change = {remedy.change.value: list(map(render_move, room.moves))}
+        return {"text": remedy.text, "change": change, "reserve_on": list(room.hosts)}
     value = remedy.value.to_json() if isinstance(remedy.value, Record) else remedy.value
     return {"text": remedy.text, "change": {remedy.change.value: value}}

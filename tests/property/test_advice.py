@@ -11,6 +11,7 @@ from scheduler_worker.engine.placement.planner import Planner
 from tests.property import generators, reference
 from tests.property.engine import fresh, plan
 from tests.property.generators import seeds
+from tests.property.reference_plans import after_a_remedy
 from tests.support.examples import examples
 
 MOST_PLACED = 40
@@ -23,6 +24,8 @@ def changed(state, request, change):
             return replace(state, cordoned=state.cordoned - {value}), request
         case "heartbeat":
             return replace(state, stale=state.stale - {value}), request
+        case "moves":
+            return after_a_remedy(state, value), request
         case "quota":
             project = request["project"]
             return replace(state, quotas={project: state.quotas[project] | value}), request

@@ -152,8 +152,8 @@ def _not_being_emptied(hosts: list[str], running: list[Operation]) -> list[str]:
 def _take_over(new: Operation, running: list[Operation]) -> list[Operation]:
     """The new operation, and then those that lose hosts to it."""
     taken, moves, reduced = set(new.hosts), [], []
-    # One that makes room follows its request's reservation, and has no hosts of its own.
-    for old in (o for o in running if "request_id" not in o.spec | new.spec):
+    # One that makes room shares its hosts with all but another for the same request.
+    for old in (o for o in running if o.spec.get("request_id") == new.spec.get("request_id")):
         left = [host for host in old.hosts if host not in taken]
         if not left:
             moves += old.moves

@@ -69,7 +69,7 @@ class Adviser(Planner):
             if not self._last or self._last[0] is not refusal:
                 found = self._remedy(request, decision.demands, min(self._left, refusal.work_left))
                 advised = (
-                    replace(refusal, remedies=[found, *refusal.remedies]) if found else refusal
+                    replace(refusal, remedies=[*refusal.remedies, found]) if found else refusal
                 )
                 self._last = refusal, advised
             decision.refusal = self._last[1]

@@ -45,7 +45,8 @@ class Mover:
         self.task, self.world, self._moving = task, world, moving
         self.has_left_data = False
         """Whether it has seen a VM that could have done more, if data might be copied."""
-        self._known = set(task.hosts)
+        self._given, self._known = set(task.hosts), set(task.hosts)
+        """With no hosts given, any host's VMs may move, and are read when they are needed."""
         self._ever_on: defaultdict[str, set[str]] = defaultdict(set)
         """It only grows, so that it stays true when moves are undone."""
         self.note(task.residents)
@@ -53,7 +54,7 @@ class Mover:
     def why_not(self, name: str) -> str | None:
         """Why a VM must stay where it is, if it must."""
         allocation = self.world.instances.get(name)
-        if allocation is None or not self._is_ready(allocation["site"]["host"]):
+        if allocation is None or not self._takes_part(allocation["site"]["host"]):
             return "is on a host that takes no part"
         if name in self._moving or "target" in allocation:
             return "is moving"
@@ -176,10 +177,12 @@ class Mover:
         found[[table.rows[host] for host in hosts]] = True
         return found
 
-    def _is_ready(self, host: str) -> bool:
+    def _takes_part(self, host: str) -> bool:
         fleet = self.world.fleet
         row = fleet.hosts.rows.get(host)
-        return row is not None and bool(fleet.uncordoned[row] and fleet.fresh[row])
+        if row is None or (self._given and host not in self._given):
+            return False
+        return bool(fleet.uncordoned[row] and fleet.fresh[row])
 
     def note(self, names: Iterable[str]) -> None:
         for name in names:

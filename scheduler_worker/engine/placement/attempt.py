@@ -160,8 +160,11 @@ class Attempt:
             reason = Reason.SEARCH_EXHAUSTED
             summary = "The search for hosts that keep all the rules together reached its bound"
             details = f"{summary}. {details}"
-        working = self._working(ideas, self.budget(demands)) if world.policy.with_remedies else []
-        return replace(refusal, reason=reason, summary=summary, details=details, remedies=working)
+        refusal = replace(refusal, reason=reason, summary=summary, details=details)
+        if not world.policy.with_remedies:
+            return refusal
+        working = self._working(ideas, budget := self.budget(demands))
+        return replace(refusal, remedies=working, work_left=budget.left)
 
     def _never_fitting(self, demands: Sequence[Demand]) -> Demand | None:
         """The first demand that no host would suit even if empty and ready."""

@@ -5,11 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.support.servers import wait_until
 from tests.support.shorthand import (
     adopt,
+    ask,
     conductor,
     findings,
+    group,
+    host,
     hosts,
     lines,
+    outcome,
     printed,
+    result,
     status,
     used,
 )
@@ -82,3 +87,51 @@ def test_options_that_do_not_suit_the_kind_are_refused(cell):
         (404, {"kind": "rebalance", "goal": "room", "request_id": "unknown"}),
     ]:
         assert status(cell, "POST", "operations", spec) == expected
+
+
+def scatter(cell):
+    cell.add_hosts(host("h1", gpu=8), host("h2", gpu=8))
+    for on in ("h1", "h2"):
+        for size in (4, 2):
+            adopt(cell, f"{on}-{size}", on, {"gpu": size}, groups=[group("soft-affinity", on)])
+
+
+def test_a_workers_refusal_has_the_moves_that_make_room_and_its_text_names_nothing(cell):
+    scatter(cell)
+    refusal = ask(cell, "large", resources={"gpu": 4})
+    assert refusal["remedies"][-1] == {
+        "text": "fits after this move",
+        "change": {
+            "moves": [{"instance_id": "h1-2", "from": "h1", "to": "h2", "copies": {}}],
+        },
+        "reserve_on": ["h1"],
+    }
+    assert (used(cell, "gpu"), result(ask(cell, "small", resources={"gpu": 2}))) == (
+        {"h1": 6, "h2": 6},
+        "h1",
+    )
+
+
+def test_the_room_that_is_made_is_kept_for_the_vm(cell):
+    scatter(cell)
+    line = "place large --resource gpu=4 --make-room --request-id r"
+    with ThreadPoolExecutor() as pool:
+        placing = pool.submit(conductor, cell, line)
+        [vm] = wait_until(lambda: moving(cell))
+        assert result(ask(cell, "small", resources={"gpu": 2})) == "no_capacity"
+        cell.client.confirm(vm["instance_id"], vm["claim"])
+    assert (placing.result().exit_code, lines(placing.result())[-1]) == (0, "Placed large on h1")
+    assert lines(conductor(cell, line)) == ["Placed large on h1"]
+    assert outcome(cell, vm["claim"])["cause"] == "rebalance"
+    assert (used(cell, "gpu"), findings(cell)) == ({"h1": 8, "h2": 8}, [])
+
+
+def test_if_the_room_cannot_be_made_after_all_none_stays_kept(cell):
+    scatter(cell)
+    with ThreadPoolExecutor() as pool:
+        placing = pool.submit(conductor, cell, "place large --resource gpu=4 --make-room")
+        [vm] = wait_until(lambda: moving(cell))
+        cell.client.abort(vm["instance_id"], vm["claim"])
+    assert placing.result().exit_code == 1
+    assert "No moves were found that make room on h1" in placing.result().stdout
+    assert result(ask(cell, "small", resources={"gpu": 2})) == "h1"

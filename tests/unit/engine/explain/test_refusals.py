@@ -23,7 +23,11 @@ def test_lack_of_room_lists_those_that_lack_least_and_what_would_fit(make_world,
         "Not enough vcpu: needs 4; closest are b (3 free), c (2 free), a (1 free); "
         "6 vcpu are free in all, but at most 3 on one host"
     )
-    assert remedies(outcome) == ["fits with vcpu 3", "fits without `hypervisor = kvm`"]
+    assert remedies(outcome) == [
+        "fits with vcpu 3",
+        "fits without `hypervisor = kvm`",
+        "fits after this move",
+    ]
 
 
 def test_overcommit_admits_no_vm_larger_than_its_host(make_world, plan):
