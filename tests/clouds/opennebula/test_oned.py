@@ -1,6 +1,7 @@
 """VMs deployed by a real oned, set up as the manual says. Each test has a cluster of its own."""
 
 import re
+from collections import Counter
 from contextlib import contextmanager
 
 import pytest
@@ -58,6 +59,7 @@ def oned(built, tmp_path_factory):
     with started(built, tmp_path_factory.mktemp("one")) as oned:
         oned.follow("2. Shadow mode")
         oned.follow("4. Go live")
+        oned.follow("Rebalancing")
         yield oned
 
 
@@ -129,6 +131,24 @@ def test_a_vm_is_rescheduled_and_resumed(oned, cluster):
     wait_until(lambda: oned.show("vm", number).findtext("STATE") == "9")
     oned.call("vm.action", "resume", number)
     assert oned.host_of(number) in cluster.hosts
+
+
+def test_a_cluster_is_evened_out_and_then_packed(oned, cluster):
+    def optimized(policy):
+        settings = f'ONE_DRS = [ POLICY = "{policy}", AUTOMATION = "full" ]'
+        oned.call("cluster.update", cluster.id, settings, 1)
+        oned.call("cluster.optimize", cluster.id)
+
+    def spread():
+        return sorted(Counter(map(oned.host_of, numbers)).values())
+
+    numbers = cluster.boot(*["CPU = 1\nMEMORY = 1024\nSCHED_RANK = RUNNING_VMS"] * 6)
+    assert spread() == [6]
+    optimized("balance")
+    wait_until(lambda: spread() == [2, 2, 2], timeout=120)
+    wait_until(lambda: oned.show("cluster", cluster.id).findtext("PLAN/STATE") != "1", timeout=60)
+    optimized("pack")
+    wait_until(lambda: spread() == [6], timeout=120)
 
 
 @pytest.mark.parametrize(
