@@ -106,10 +106,13 @@ def _work(record):
     yield from (f"{each.get('action', 'place')} requests" for each in record.requests)
     yield from (f"{each.kind} edits" for each in record.edits)
     for each in record.operations:
-        yield f"{each.spec['kind']}s {'finished' if each.is_finished else 'cancelled as blocked'}"
+        kind = "operations to make room" if "request_id" in each.spec else f"{each.spec['kind']}s"
+        yield f"{kind} {'finished' if each.is_finished else 'cancelled as blocked'}"
     for event in record.events:
         if event["type"] == SELECTED and event["cause"] != "request":
-            yield "moves that operations claimed"
+            yield f"moves that {event['cause']}s claimed"
+        elif event["type"] == SELECTED and event["request_id"].endswith(".room"):
+            yield "requests placed after asking for room"
 
 
 def _define_fleet(cell):

@@ -2,14 +2,16 @@
 
 import math
 import time
-from itertools import count
+from functools import partial
+from itertools import count, cycle
 from queue import SimpleQueue
 
 from tests.faults.caller import PATIENCE_S, Caller
 from tests.faults.load import HOSTS
 from tests.faults.mishaps import LONGEST_PARTITION_S
-from tests.support.checker import SELECTED
+from tests.support.checker import SELECTED, Change
 from tests.support.governance import Edit, Operation
+from tests.support.servers import wait_until
 
 
 def _is(attribute, value):
@@ -31,7 +33,7 @@ _INSTANCE_PATCHES = [
     {"groups": None},
     *({"project": name, "groups": None} for name in ("small", "default")),
 ]
-_MOST_RULES, _PAUSE_S = 3, 0.15
+_MOST_RULES, _MOST_LARGE_VMS, _PAUSE_S = 3, 12, 0.15
 
 
 class _Operator(Caller):
@@ -73,21 +75,62 @@ class Editor(_Operator):
 
 
 class Drainer(_Operator):
-    """Drains and evacuates a few hosts at a time. It is also the service that makes the moves."""
+    """Drains, rebalances, evacuates and makes room, in turn. It also carries out the moves."""
 
     def __init__(self, *args):
         super().__init__(*args)
         self.inbox, self._heard = SimpleQueue(), set()
 
     def run(self, enough):
-        for number in count():
-            hosts = [host["name"] for host in self.rng.sample(HOSTS, 2)]
-            spec = {"operation_id": f"op-{number}", "kind": ("drain", "evacuation")[number % 2]}
-            self._cordon(hosts, True)
-            self._operate(spec | {"hosts": hosts, "at_once": 3, "per_host": 2})
-            self._cordon(hosts, False)
+        turns = cycle(
+            [
+                partial(self._empty, "drain"),
+                self._rebalance,
+                self._make_room,
+                partial(self._empty, "evacuation"),
+            ]
+        )
+        for number, turn in enumerate(turns):
+            turn({"operation_id": f"op-{number}", "at_once": 3, "per_host": 2})
             if enough.wait(_PAUSE_S):
                 return
+
+    def _empty(self, kind, spec):
+        hosts = self._some_hosts(2)
+        self._cordon(hosts, True)
+        self._operate(spec | {"kind": kind, "hosts": hosts})
+        self._cordon(hosts, False)
+
+    def _rebalance(self, spec):
+        goal = self.rng.choice(["balance", "balance", "consolidate"])
+        fields = {"kind": "rebalance", "goal": goal, "max_moves": 8}
+        self._operate(spec | fields | {"hosts": self._some_hosts(24)})
+
+    def _make_room(self, spec):
+        """For more VMs of a whole host's memory than fit as it is."""
+        name = f"{spec['operation_id']}.room"
+        for size in range(1, _MOST_LARGE_VMS):
+            request = {"request_id": name, "resources": {"memory_mb": 32768}}
+            request["instance_ids"] = [f"vm-{name}-{n}" for n in range(size)]
+            if "remedies" in (outcome := self.call("POST", "plans", request)[1]["outcome"]):
+                break
+        remedies = outcome.get("remedies", ())
+        if not (hosts := next((r["reserve_on"] for r in remedies if "reserve_on" in r), None)):
+            return
+        request |= {"reserve": True, "reserve_on": hosts, "wait_s": 3600}
+        self.record.requests.append(request)
+        self.call("POST", "placements?timeout=0", request)
+        wait_until(lambda: self.call("GET", f"explanations/{name}")[0] == 200, PATIENCE_S)
+        self._operate(spec | {"kind": "rebalance", "goal": "room", "request_id": name})
+        self.call("GET", f"placements/{name}?timeout=2")
+        _, outcome = self.call("DELETE", f"placements/{name}")
+        self.record.answers.append(outcome)
+        for vm in request["instance_ids"] if outcome["type"] == SELECTED else ():
+            self.record.changes.append(Change(self.position(), "release", vm))
+            self.call("DELETE", f"instances/{vm}")
+
+    def _some_hosts(self, count):
+        return [host["name"] for host in self.rng.sample(HOSTS, count)]
 
     def _cordon(self, hosts, is_on):
         for name in hosts:
@@ -97,7 +140,11 @@ class Drainer(_Operator):
     def _operate(self, spec):
         after, path = self.position(), f"operations/{spec['operation_id']}"
         self.record.operations.append(Operation(after, math.inf, spec, False))
-        self.change("POST", "operations", spec)
+        status, answer = self.call("POST", "operations", spec)
+        if status != 200:  # its request has been placed after all, or has no room kept
+            assert status in (404, 409) and "request_id" in spec, answer
+            self.record.operations.pop()
+            return
         seen, deadline = None, math.inf
         while (found := self.call("GET", path)[1])["state"] == "running":
             if found["progressed"] != seen:
@@ -114,7 +161,8 @@ class Drainer(_Operator):
         """Only those already heard of, so that several are under way at once."""
         for _ in range(self.inbox.qsize()):
             event = self.inbox.get()
-            if event["type"] == SELECTED and event["request_id"] not in self._heard:
+            is_a_move = event["type"] == SELECTED and event["action"] == "move"
+            if is_a_move and event["request_id"] not in self._heard:
                 self._heard.add(event["request_id"])
                 how = "abort" if self.rng.random() < 0.15 else "confirm"
                 for name in event["instance_ids"]:

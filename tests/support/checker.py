@@ -175,7 +175,8 @@ class _Replay:
                     self.put(name, vm._replace(sites=vm.sites[:1]))
 
     def end(self, operation):
-        for name, vm in self.vms.items() if operation.is_finished else ():
+        has_emptied = operation.is_finished and operation.spec["kind"] != "rebalance"
+        for name, vm in self.vms.items() if has_emptied else ():
             if any(site.host in operation.spec["hosts"] for site in vm.sites):
                 yield "operation", f"{operation.spec['operation_id']} finished, and left {name}"
 
@@ -206,7 +207,9 @@ class _Replay:
         ]
         for claim, source, target in moves:
             is_new = claim == event["request_id"]
-            if is_new and (source not in spec["hosts"] or target in spec["hosts"]):
+            # A rebalance keeps to its hosts, and the others leave theirs.
+            hosts, stays = spec.get("hosts", self.hosts), spec["kind"] == "rebalance"
+            if is_new and (source not in hosts or (target in hosts) != stays):
                 yield "operation", f"{claim} moves a VM from {source} to {target}"
         yield from (("operation", f"{name}: {each}") for each in overstepped_bounds(spec, moves))
 
