@@ -70,6 +70,16 @@ def policy(
     penalty_s: Annotated[
         float | None, typer.Option(help="How long a host that fails boots ranks last.")
     ] = None,
+    grace_s: Annotated[
+        float | None, typer.Option(help="What a preempted VM is given to shut down.")
+    ] = None,
+    max_reserved_hosts: Annotated[
+        int | None, typer.Option(help="On how many hosts one project may have room kept.")
+    ] = None,
+    priority_projects: Annotated[
+        list[str] | None,
+        _many("NAME", "Only these may preempt, or go above priority 0.", "--priority-project"),
+    ] = None,
     filters: Annotated[list[str] | None, _many("NAME", "The site's own.", "--filter")] = None,
     weighers: Annotated[list[str] | None, _many("NAME", "The site's own.", "--weigher")] = None,
     unset: Annotated[list[str] | None, _many("FIELD", "Give a field its default.")] = None,
@@ -86,6 +96,9 @@ def policy(
         "max_builds_per_host": max_builds_per_host,
         "max_attempts": max_attempts,
         "penalty_s": penalty_s,
+        "grace_s": grace_s,
+        "max_reserved_hosts": max_reserved_hosts,
+        "priority_projects": priority_projects or None,
         "filters": filters or None,
         "weighers": weighers or None,
     }
@@ -126,8 +139,12 @@ def _joined(parts: list[Constraint]) -> str:
 def _show_policy(found: PolicyStatus) -> None:
     fields = found.model_dump(exclude={"stored"})
     fields["weights"] = ", ".join(f"{k}={v:g}" for k, v in (found.weights or {}).items())
-    fields["penalty_s"] = f"{found.penalty_s:g}"
+    fields |= {"penalty_s": f"{found.penalty_s:g}", "grace_s": f"{found.grace_s:g}"}
+    if found.priority_projects == []:
+        fields["priority_projects"] = "none"
     rows = [(k, ", ".join(v) if isinstance(v, list) else v) for k, v in fields.items()]
-    table(["Field", "Value"], [(name, value or "-") for name, value in rows])
+    table(
+        ["Field", "Value"], [(name, "-" if value in (None, "") else value) for name, value in rows]
+    )
     if not found.stored:
         say("No policy is stored: each process follows its settings, and these are a conductor's.")

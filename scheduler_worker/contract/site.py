@@ -84,6 +84,8 @@ class Policy(Record):
     """What a preempted VM is given to shut down."""
     max_reserved_hosts: Annotated[int, Field(strict=True, ge=0, le=limits.MAX_AMOUNT)] | None = None
     """On how many hosts one project may have room kept. By default a tenth, and at least 8."""
+    priority_projects: list[Name] | None = Field(None, max_length=limits.MAX_LIST)
+    """If given, the only projects that may preempt, or ask at a priority above 0."""
     filters: Plugins = Field(default_factory=list)
     weighers: Plugins = Field(default_factory=list)
     """With `filters`, the site's own: the names of entry points."""
@@ -104,5 +106,6 @@ class PolicyStatus(Reply):
     penalty_s: float
     grace_s: float = 30
     max_reserved_hosts: int | None = None
+    priority_projects: list[str] | None = None
     filters: list[str]
     weighers: list[str]

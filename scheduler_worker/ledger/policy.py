@@ -64,6 +64,7 @@ def _for_engine(record: records.Policy) -> Policy:
         max_attempts=record.max_attempts,
         grace_s=record.grace_s,
         max_reserved_hosts=record.max_reserved_hosts,
+        priority_projects=record.priority_projects,
         filters=_plugins(plugins.FILTERS, record.filters),
         weighers=_plugins(plugins.WEIGHERS, record.weighers),
     )

@@ -61,6 +61,8 @@ def demands(
     else:
         _check_stored_size(request, world)
         found = _for_existing(request, world, excluded or {})
+    if request.preempt or request.priority > 0:
+        _check_standing(request, found[0].project, world)
     if not _is_plain(request):
         Budget(world.fleet).require_for(found)
     if request.action == "resize":
@@ -115,6 +117,15 @@ def check_group_rules(project: str, groups: Sequence[Membership], world: World) 
             raise InvalidRequestError(
                 f"Group {member['name']} has members, so its rule stays {rule}"
             )
+
+
+def _check_standing(request: Request, project: str, world: World) -> None:
+    allowed = world.policy.priority_projects
+    if allowed is not None and project not in allowed:
+        what = "preempt" if request.preempt else "ask at a priority above 0"
+        raise InvalidRequestError(
+            f"Project {project} may not {what}: it is not among the policy's priority_projects"
+        )
 
 
 def _is_plain(request: Request) -> bool:

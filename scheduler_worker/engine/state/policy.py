@@ -1,6 +1,6 @@
 """The operator's choices that bear on a decision."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from scheduler_worker.contract.requests import Strategy
@@ -19,6 +19,7 @@ class Policy:
     """How many hosts a VM may fail to boot on."""
     grace_s: float = 30
     max_reserved_hosts: int | None = None
+    priority_projects: Collection[str] | None = None
     filters: Mapping[str, Plugin] = field(default_factory=dict)
     weighers: Mapping[str, Plugin] = field(default_factory=dict)
     """With `filters`, the site's own, by name."""
