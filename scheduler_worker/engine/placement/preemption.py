@@ -1,5 +1,6 @@
 """The VMs that a refused request would have stopped: the least important, and then the fewest."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -54,6 +55,11 @@ class Preemption:
         self._named = {v["instance_id"]: v["host"] for r in reservations for v in r["victims"]}
         self._prospects = Prospects(request.priority, self._named.values(), world, self._pay)
         self._by_host: dict[str, Vms] = {}
+        # Those that this batch has placed are not yet among a host's residents in the ledger.
+        self._just_placed: defaultdict[str, Vms] = defaultdict(dict)
+        for name, vm in world.instances.items():
+            if "preemptible" in vm and "revision" not in vm:
+                self._just_placed[vm["site"]["host"]][name] = vm
         self._may_name = True
         self._gone: Vms = {}
 
@@ -99,8 +105,7 @@ class Preemption:
         for row in self._prospects.rows(demand, obstacles, within):
             if option := self._option(demand, obstacles, row):
                 options.append(option)
-            else:
-                self._prospects.rule_out(demand, row)
+            self._prospects.correct(demand, row, *(option.harm[:2] if option else ()))
             enough = len(options) >= max(2, _HOSTS_COMPARED // len(self._demands))
             if options and (enough or self._budget.left < self._kept_back):
                 break
@@ -200,6 +205,7 @@ class Preemption:
             if host not in self._by_host:
                 self._pay(costs.of_reading_vms(world.fleet.hosts.used(host, INSTANCES) // ONE))
                 vms = {name: world.instances[name] for name in sorted(world.residents([host]))}
+                vms |= self._just_placed[host]
                 self._pay(costs.of_parsing(sum(len(vm.get("rules", "")) for vm in vms.values())))
                 self._by_host[host] = {n: vm for n, vm in vms.items() if self._could_go(n, vm)}
         found = ((name, vm) for host in hosts for name, vm in self._by_host[host].items())
@@ -208,9 +214,8 @@ class Preemption:
     def _could_go(self, name: str, vm: Allocation) -> bool:
         if name in self._request.instance_ids:
             return False
-        is_settled = "target" not in vm and "revision" in vm
         is_lower = vm.get("preemptible", False) and vm.get("priority", 0) < self._request.priority
-        return name in self._named or (self._may_name and is_settled and is_lower)
+        return name in self._named or (self._may_name and is_lower and "target" not in vm)
 
     def _remove(self, vms: Mapping[str, Allocation]) -> None:
         self._pay(costs.of_setting_aside(sum(1 + len(vm.get("groups", ())) for vm in vms.values())))

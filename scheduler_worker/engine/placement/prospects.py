@@ -1,13 +1,14 @@
 """Which hosts to search for victims, and in what order, told from their counters alone."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
-from math import ceil, inf
+from math import inf
 
 import numpy as np
+from numpy.typing import NDArray
 
 from scheduler_worker.contract.fields import INSTANCES
+from scheduler_worker.contract.limits import MAX_PRIORITY
 from scheduler_worker.engine.placement import costs
 from scheduler_worker.engine.placement.stepwise import Obstacles
 from scheduler_worker.engine.rules.demand import Demand
@@ -17,6 +18,7 @@ from scheduler_worker.engine.state.allocation import (
     ONE,
     PREEMPTIBLE,
     Allocation,
+    band,
     pools_of,
 )
 from scheduler_worker.engine.state.arrays import Mask, Rows
@@ -24,8 +26,11 @@ from scheduler_worker.engine.state.world import World
 
 MOST_NEIGHBOURS = 64
 
-Bands = list[tuple[int, dict[str, int]]]
-"""What a host's preemptible VMs use, by band of priority, lowest first."""
+_BANDS = {
+    band(sign << power) for sign in (-1, 0, 1) for power in range(MAX_PRIORITY.bit_length() + 1)
+}
+
+Estimates = NDArray[np.float64]
 
 
 class Prospects:
@@ -36,20 +41,21 @@ class Prospects:
         self._priority, self._fleet, self._pay = priority, world.fleet, pay
         rows = world.fleet.hosts.rows
         self._being_left = {rows[host] for host in being_left if host in rows}
-        self._orders: dict[Hashable, Rows] = {}
-        self._ruled_out: defaultdict[Hashable, set[int]] = defaultdict(set)
+        self._estimates: dict[Hashable, tuple[Estimates, Estimates]] = {}
 
     def rows(self, demand: Demand, obstacles: Obstacles, within: Mask) -> Iterator[int]:
         """The likeliest to cost least first, and those that a group forbids last."""
-        if demand.key not in self._orders:
-            self._orders[demand.key] = self._order(demand, obstacles)
-        order, ruled_out = self._orders[demand.key], self._ruled_out[demand.key]
-        for allowed in (obstacles.groups_allow, ~obstacles.groups_allow):
-            rows = order[(within & obstacles.suitable & allowed)[order]]
-            yield from (row for row in map(int, rows) if row not in ruled_out)
+        if demand.key not in self._estimates:
+            self._estimates[demand.key] = self._estimate(obstacles)
+        priorities, counts = self._estimates[demand.key]
+        rows = np.flatnonzero(within & obstacles.suitable & (priorities < np.inf))
+        keys = counts[rows], priorities[rows], ~obstacles.groups_allow[rows]
+        return map(int, rows[np.lexsort(keys)])
 
-    def rule_out(self, demand: Demand, row: int) -> None:
-        self._ruled_out[demand.key].add(row)
+    def correct(self, demand: Demand, row: int, priority: float = inf, count: float = 0) -> None:
+        """Note a host's true cost, or that it will not do, for the request's further instances."""
+        priorities, counts = self._estimates[demand.key]
+        priorities[row], counts[row] = priority, count
 
     def neighbours(
         self, demand: Demand, obstacles: Obstacles, row: int
@@ -86,56 +92,49 @@ class Prospects:
         return [fleet.hosts.names[each] for each in rows.tolist()], is_in_the_way
 
     @cached_property
-    def _bands(self) -> dict[int, Bands]:
-        """By row, for the hosts that may have a VM of lower priority to stop."""
+    def _bands(self) -> dict[int, list[int]]:
+        """By row, the bands below the request's priority in which a host has VMs, lowest first."""
         hosts, found = self._fleet.hosts, {}
+        counters = {_counter(each, INSTANCES): each for each in _BANDS if each < self._priority}
         self._pay(len(hosts) // 2)
         for row, name in enumerate(hosts.names):
             if PREEMPTIBLE in (used := hosts.used_by(name)):
-                self._pay(len(used) // 2)
-                bands: defaultdict[int, dict[str, int]] = defaultdict(dict)
-                for counter, amount in used.items():
-                    if counter.startswith(f"{PREEMPTIBLE}/"):
-                        *_, band, resource = counter.split("/")
-                        bands[int(band)][resource] = amount
-                if lower := sorted(each for each in bands.items() if each[0] < self._priority):
-                    found[row] = lower
+                self._pay(3 + len(used) // 10)
+                if bands := [counters[each] for each in used if each in counters]:
+                    found[row] = sorted(bands)
         return found
 
     @cached_property
     def _least_important(self) -> Rows:
-        lowest = {row: bands[0][0] for row, bands in self._bands.items()}
+        lowest = {row: bands[0] for row, bands in self._bands.items()}
         first = lowest | dict.fromkeys(self._being_left, -inf)
         return np.array(sorted(first, key=lambda row: (first[row], row)), np.intp)
 
-    def _order(self, demand: Demand, obstacles: Obstacles) -> Rows:
-        fleet = self._fleet
-        own = {
-            resource: missing * fleet.hosts.column(resource).present
-            for resource, missing in obstacles.missing.items()
-        }
-        bands, counts = np.full(len(fleet.hosts), np.inf), np.zeros(len(fleet.hosts))
-        rows = [row for row in self._bands if obstacles.suitable[row]]
-        self._pay(len(rows) * (3 + len(own)))
-        for row in rows:
-            missing = {name: amount for name, each in own.items() if (amount := each.item(row))}
-            bands[row], counts[row] = _estimate(self._bands[row], missing)
-        # What holds back a host that has room of its own is a pool or a group.
-        has_room = ~np.any(list(own.values()), axis=0) if own else np.ones(len(bands), bool)
+    def _estimate(self, obstacles: Obstacles) -> tuple[Estimates, Estimates]:
+        """For each host, about how important the victims would be, and how many."""
+        hosts = self._fleet.hosts
+        own = {r: missing * hosts.column(r).present for r, missing in obstacles.missing.items()}
+        priorities, counts = np.full(len(hosts), np.inf), np.zeros(len(hosts))
+        rows = np.array([row for row in self._bands if obstacles.suitable[row]], np.intp)
+        usages = [hosts.used_by(hosts.names[row]) for row in rows.tolist()]
+        freed = {resource: np.zeros(len(rows)) for resource in (*own, INSTANCES)}
+        for each in sorted(set().union(*self._bands.values())):
+            self._pay(len(freed) * (10 + len(rows) // 4))
+            for resource in freed:
+                counter = _counter(each, resource)
+                freed[resource] += [used.get(counter, 0) for used in usages]
+            shares = [own[r][rows] / np.maximum(freed[r], 0.5) for r in own]
+            share = np.max([np.zeros(len(rows)), *shares], axis=0)
+            will_do = (share <= 1) & (freed[INSTANCES] > 0) & (priorities[rows] == np.inf)
+            priorities[rows[will_do]] = each
+            counts[rows[will_do]] = np.ceil(share * freed[INSTANCES] / ONE)[will_do]
         if len(self._least_important):
-            bands[has_room] = np.minimum(bands[has_room], self._priority)
-        bands[list(self._being_left)] = -np.inf
-        order = np.lexsort((counts, bands))
-        return order[bands[order] < np.inf]
+            # What holds back a host that has room of its own is a pool or a group.
+            has_room = sum(own.values(), np.zeros(len(hosts))) == 0
+            priorities[has_room] = np.minimum(priorities[has_room], self._priority)
+        priorities[list(self._being_left)] = -np.inf
+        return priorities, counts
 
 
-def _estimate(bands: Bands, missing: dict[str, int]) -> tuple[float, int]:
-    """The highest band that must go to free these amounts, and about how many VMs."""
-    freed = dict.fromkeys([*missing, INSTANCES], 0)
-    for band, used in bands:
-        for resource in freed:
-            freed[resource] += used.get(resource, 0)
-        if all(freed[resource] >= amount for resource, amount in missing.items()):
-            share = max((amount / freed[name] for name, amount in missing.items()), default=0)
-            return band, ceil(share * freed[INSTANCES] / ONE)
-    return inf, 0
+def _counter(band: int, resource: str) -> str:
+    return f"{PREEMPTIBLE}/{band}/{resource}"

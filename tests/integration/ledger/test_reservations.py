@@ -73,6 +73,12 @@ def test_each_project_is_told_only_of_its_own_victims(hand):
     assert [(e["project"], e["instance_ids"]) for e in notices] == [("one", ["a"]), ("two", ["b"])]
 
 
+def test_a_victim_may_have_been_placed_in_the_same_batch(hand):
+    hand.define(host("h1", vcpu=2))
+    hand.adopt({"old": vm("h1", priority=1)})
+    assert victims(hand.ask(request("new", preemptible=True), waiting("urgent"))) == ["new"]
+
+
 def test_a_victim_s_spare_room_serves_the_next_request_too(hand):
     hand.define(*hosts(2, vcpu=4))
     hand.adopt({"a": vm("h1", 4), "b": vm("h2", 4, 1)})
@@ -179,6 +185,44 @@ def test_one_project_reserves_on_only_so_many_hosts(hand):
 
     site.store(hand.ledger, Policy(max_reserved_hosts=0), "operator")
     assert victims(hand.ask(waiting("urgent", 2, project="other"))) == []
+
+
+def test_a_project_gains_no_hosts_by_reserving_at_several_priorities(hand):
+    hand.define(*hosts(4, vcpu=2))
+    hand.adopt({f"h{n + 1}": vm(f"h{n + 1}") for n in range(4)})
+    site.store(hand.ledger, Policy(max_reserved_hosts=1), "operator")
+    asked = (waiting(f"p{n}", 2, reserve=True, priority=n, on=f"h{n}") for n in range(1, 5))
+    items = hand.accept(*asked)
+    hand.decide(items)
+    hand.decide(items)  # as a conductor has it done within a second
+    assert kept(hand) == {"p4": "h4"}
+
+
+def test_all_projects_together_reserve_on_half_of_the_hosts(hand):
+    hand.define(*hosts(20, vcpu=2))
+    hand.adopt({f"h{n + 1}": vm(f"h{n + 1}") for n in range(20)})
+    events = hand.ask(*(waiting(f"big-{n}", 2, reserve=True, project=f"p{n}") for n in range(11)))
+    assert len(kept(hand)) == 10
+    assert events[-1]["warnings"] == ["No room is kept: the cell may reserve on at most 10 hosts"]
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"project": "shop", "priority": 1, "preempt": True}, "h1"),
+        ({"priority": 0, "reserve": True}, "h1"),
+        ({"priority": 1}, "invalid_request"),
+        ({"preempt": True}, "invalid_request"),
+        ({"instance_ids": ["ours"], "action": "resize", "preempt": True}, "h1"),
+        ({"instance_ids": ["theirs"], "action": "resize", "preempt": True}, "invalid_request"),
+    ],
+)
+def test_the_policy_says_which_projects_may_go_ahead_of_others(hand, fields, expected):
+    hand.define(host("h1"))
+    hand.adopt({"ours": vm("h1", project="shop"), "theirs": vm("h1")})
+    site.store(hand.ledger, Policy(priority_projects=["shop"]), "operator")
+    [event] = hand.ask(request("vm", resources={"vcpu": 2}, wait_s=600) | fields)
+    assert result(event) == expected
 
 
 def test_reservations_have_only_so_many_entries(hand, monkeypatch):
