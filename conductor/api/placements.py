@@ -28,7 +28,7 @@ from conductor.service.conductor import Conductor
 from scheduler_worker.contract.errors import describe
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.requests import Request
-from scheduler_worker.ledger import requests
+from scheduler_worker.ledger import requests, reservations
 from scheduler_worker.ledger.requests import Status
 
 _ANSWERS = returns(Outcome) | {202: {"model": Accepted, "description": "No outcome yet"}}
@@ -97,10 +97,11 @@ def routes(conductor: Conductor) -> APIRouter:
 
     @router.get("/pending", dependencies=READERS, responses=returns(Page[Json]))
     def pending(after: Offset = None, limit: Limit = 1000) -> Response:
-        """The requests without an outcome, oldest first, and why they wait."""
+        """The requests without an outcome, oldest first, why they wait and what they keep."""
         offset = int(after or 0)
         found, more = requests.list_pending(conductor.cell.ledger, offset, limit)
-        items = [views.pending(*each) for each in found.items()]
+        kept = reservations.read(conductor.cell.ledger, list(found))
+        items = [views.pending(name, record, kept.get(name)) for name, record in found.items()]
         return answer({"items": items, "next": str(offset + limit) if more else None})
 
     return router

@@ -75,6 +75,10 @@ class Plan(Reply):
     outcome: Outcome
     choices: list[Json]
     hosts: list[Verdict]
+    reserved: list[Json] = Field(default_factory=list)
+    victims: list[str] = Field(default_factory=list)
+    note: str | None = None
+    """With those two, what a refused request would keep while it waited, or why nothing."""
 
 
 class CapacityQuestion(Spec):

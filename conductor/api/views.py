@@ -21,21 +21,26 @@ from scheduler_worker.engine.state.allocation import (
 )
 from scheduler_worker.engine.state.claims import state_of
 from scheduler_worker.engine.state.hardware.counters import plain_amounts
+from scheduler_worker.engine.state.reservations import Reservation, kept_in
 from scheduler_worker.ledger.history import Entry
 from scheduler_worker.ledger.owners import Owner
+from scheduler_worker.worker.keeping import render_kept
 from scheduler_worker.worker.rendering import render_amounts, render_hardware
 
 
 def owner(found: Owner, residents: Mapping[str, Allocation] | None = None) -> Json:
     """Given a host's VMs, it says which of them holds each node and device."""
     key, stored, account, now = found
-    used = dict(account.get("used", {}))
+    counters = account.get("used", {})
+    used = {name: amount for name, amount in counters.items() if not name.startswith("/")}
+    kept = {r: n for r, n in plain_amounts(kept_in(counters)).items() if r != INSTANCES}
     if key.startswith(PROJECT):
         limits = json.loads(stored.definition)["limits"]
         usage = render_amounts(dict.fromkeys(limits, 0) | used)
-        return {"project": key.removeprefix(PROJECT), "limits": limits, "used": usage}
+        quota = {"project": key.removeprefix(PROJECT), "limits": limits, "used": usage}
+        return quota | {"kept": render_amounts(kept_in(counters))}
 
-    instances, builds = used.pop(INSTANCES, 0) // ONE, used.pop(BUILDS, 0) // ONE
+    instances, builds = used.pop(INSTANCES, 0) // ONE, counters.get(BUILDS, 0) // ONE
     record = (Host if key.startswith(HOST) else Pool).model_validate_json(stored.definition)
     capacity = {resource: each.capacity_milli for resource, each in record.stock.items()}
     view = record.model_dump(mode="json", exclude={"inventory", "numa", "devices"}) | {
@@ -43,6 +48,7 @@ def owner(found: Owner, residents: Mapping[str, Allocation] | None = None) -> Js
         "capacity": render_amounts(capacity),
         "used": render_amounts(dict.fromkeys(capacity, 0) | plain_amounts(used)),
         "free": render_amounts(account.get("free", {})),
+        "kept": render_amounts(kept),
     }
     if not isinstance(record, Host):
         return view
@@ -84,10 +90,14 @@ def instance(instance_id: str, allocation: Allocation) -> Json:
         "tried": allocation.get("tried", []),
         "source": allocation.get("source"),
         "unexplained": is_unexplained(allocation),
+        "priority": allocation.get("priority", 0),
+        "preemptible": "preemptible" in allocation,
+        "preempted_by": allocation.get("preempted_by"),
     }
 
 
-def pending(request_id: str, record: Json) -> Json:
+def pending(request_id: str, record: Json, reservation: Reservation | None = None) -> Json:
+    body = json.loads(record["body"])
     deadline = record["accepted"] + record["wait_ms"]
     return {
         "request_id": request_id,
@@ -99,6 +109,9 @@ def pending(request_id: str, record: Json) -> Json:
         "deadline": timestamp(deadline) if record["wait_ms"] else None,
         "reason": record.get("reason"),
         "message": record.get("message"),
+        "reserve": body.get("reserve", False),
+        "preempt": body.get("preempt", False),
+        **render_kept(reservation, record.get("note")),
     }
 
 

@@ -7,6 +7,7 @@ import typer
 from conductor.cli import decisions, hardware, syntax
 from conductor.cli import options as o
 from conductor.cli.output import UsageError, counted, progress, records, say, table, warn
+from conductor.cli.priority import show_kept
 from conductor.client import ApiError, Client
 from scheduler_worker.contract import Spec
 from scheduler_worker.contract.fields import Json
@@ -81,7 +82,7 @@ def capacity(
 
 
 def pending(url: o.Url = None, as_json: o.AsJson = False) -> None:
-    """List the requests that have no outcome yet, and why they wait."""
+    """List the requests that have no outcome yet, why they wait and what they keep."""
     items = list(o.connect(url).items("pending"))
     if as_json:
         records(items)
@@ -115,6 +116,7 @@ def _show_pending(item: Json) -> None:
     until = f", until {item['deadline']}" if item["deadline"] else ""
     say(f"  priority {item['priority']}, since {item['accepted']}{until}")
     say(f"  {item['reason']}: {item['message']}" if item["reason"] else "  queued for a worker")
+    show_kept(item)
 
 
 def _show_count(answer: Json, by: str | None) -> None:

@@ -4,8 +4,17 @@ from collections.abc import Sequence
 
 from conductor.cli import hardware
 from conductor.cli.output import amounts, counted, say, table, warn
+from conductor.cli.priority import show_preemption
 from scheduler_worker.contract.constraints import spell
-from scheduler_worker.contract.events import EXPIRED, REPAIRED, REQUEST, SELECTED, WAITING
+from scheduler_worker.contract.events import (
+    EXPIRED,
+    PREEMPTED,
+    PREEMPTION,
+    REPAIRED,
+    REQUEST,
+    SELECTED,
+    WAITING,
+)
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.sizes import in_one_unit
 
@@ -19,6 +28,9 @@ def one_line(event: Json) -> str:
     names = ", ".join(map(str, event["instance_ids"]))
     if event["type"] == EXPIRED:
         return f"{names} was not confirmed in time, and lost {event['host']}"
+    if event["type"] == PREEMPTED:
+        within = f"within {event['grace_s']:g} s"
+        return f"Stop {names} on {event['host']} {within}, for the request {event['by']}"
     if event["type"] == REPAIRED:
         hosts = ", ".join(dict.fromkeys(each["host"] for each in event["released"]))
         return f"An audit released {names}, which {hosts} did not report"
@@ -28,7 +40,7 @@ def one_line(event: Json) -> str:
 def show(event: Json, choices: Sequence[Json] = (), *, verb: str = "Placed") -> None:
     if event["type"] == SELECTED:
         _selection(event, choices, verb)
-    elif event["type"] in (EXPIRED, REPAIRED):
+    elif event["type"] in (EXPIRED, PREEMPTED, REPAIRED):
         say(one_line(event), "yellow")
     else:
         _refusal(event)
@@ -38,12 +50,20 @@ def show(event: Json, choices: Sequence[Json] = (), *, verb: str = "Placed") -> 
 def show_explanation(explanation: Json) -> None:
     event, request = explanation["outcome"], explanation["request"] or {}
     say(f"{event['time']}  {event.get('request_id') or ''}".rstrip(), "bold")
+    if event["type"] == PREEMPTED:
+        return show_preemption(event, request)
     if request:
         size = f" with {amounts(request['resources'])}" if "resources" in request else ""
         what = f"{request.get('action', 'place')} {', '.join(map(str, event['instance_ids']))}"
         cause = event.get("cause", REQUEST)
-        who = f"Project {event['project']}" if cause == REQUEST else f"An operator's {cause}"
+        who = (
+            f"Project {event['project']}"
+            if cause in (REQUEST, PREEMPTION)
+            else f"An operator's {cause}"
+        )
         say(f"{who} asked to {what}{size}")
+        if cause == PREEMPTION:
+            say("  Other VMs were preempted for it")
     if note := request.get("note"):
         say(f"  Why: {note}")
     for reason, hosts in request.get("exclude", {}).items():
@@ -54,6 +74,7 @@ def show_explanation(explanation: Json) -> None:
         if state := explanation.get("claims", {}).get(each["instance_id"]):
             ending = "is under way" if state == "moving" else f"was {state}"
             say(f"The {request['action']} of {each['instance_id']} to {each['host']} {ending}")
+    return None
 
 
 def verb_for(action: str | None) -> str:

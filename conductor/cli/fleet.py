@@ -10,7 +10,7 @@ from conductor.cli import hardware, selecting, syntax
 from conductor.cli import options as o
 from conductor.cli.columns import resource_columns, usage_cells
 from conductor.cli.lifecycle import show_instances
-from conductor.cli.output import UsageError, records, say, table, warn
+from conductor.cli.output import UsageError, amounts, records, say, table, warn
 from conductor.cli.selecting import Hosts, Where
 from conductor.client import ApiError, Client
 from conductor.files import host_rows
@@ -123,6 +123,8 @@ def quota(
             for r, n in q["limits"].items()
         ]
         table(["Project", "Resource", "Used", "Limit"], rows, empty="There are no quotas")
+        for each in (q for q in found if q.get("kept")):
+            say(f"{each['project']} also has {amounts(each['kept'])} kept for waiting requests")
 
 
 def cordon(
@@ -181,6 +183,7 @@ def _show_details(host: Json, shown: list[str]) -> None:
         *((name, spell(value)) for name, value in host["attributes"].items()),
         ("pools", ", ".join(host["pools"])),
         ("reserved for", ", ".join(host["projects"])),
+        ("kept for waiting requests", amounts(host.get("kept", {}))),
         ("last heartbeat", host["last_heartbeat"]),
         ("source", " ".join(filter(None, (host["source"], host["source_id"])))),
         ("set by an operator", ", ".join(field for field, _ in leaves(host["overrides"]))),

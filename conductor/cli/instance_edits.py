@@ -7,6 +7,7 @@ import typer
 from conductor.cli import options as o
 from conductor.cli import syntax
 from conductor.cli.output import UsageError, records, say, warn
+from conductor.cli.priority import Preemptible, Priority
 from scheduler_worker.contract.instances import EDITABLE
 
 
@@ -21,17 +22,20 @@ def edit(
     groups: o.Groups = None,
     keep: o.Keep = None,
     project: o.Project = None,
+    priority: Priority = None,
+    preemptible: Preemptible = None,
     unset: Annotated[
         list[str] | None, typer.Option(metavar="FIELD", help=f"Clear {', '.join(EDITABLE)}.")
     ] = None,
     url: o.Url = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Change VMs' labels, rules, groups or project. They keep their room, and nothing moves.
+    """Change VMs' labels, rules, groups, project or priority. Nothing moves, or loses its room.
 
     Labels are added to a VM's own. Any other option replaces what it had.
     """
     fields = syntax.spec({}, require, prefer, groups) | {"project": project, "keep": keep}
+    fields |= {"priority": priority, "preemptible": preemptible}
     fields["labels"] = syntax.attributes(labels or (), remove_label or ())
     given = {name: value for name, value in fields.items() if value not in (None, [], {})}
     if both := sorted(given.keys() & (unset or ())):

@@ -7,6 +7,7 @@ import typer
 from conductor.cli import decisions, hardware, submitting, syntax, times
 from conductor.cli import options as o
 from conductor.cli.output import UsageError, amounts, records, say, table
+from conductor.cli.priority import Preempt, Priority, Reserve
 from scheduler_worker.contract import Request
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.instances import InstanceState
@@ -83,6 +84,9 @@ def resize(
         typer.Option("--replace-rules", help="Store these rules and labels instead of theirs."),
     ] = False,
     wait: o.Wait = None,
+    priority: Priority = None,
+    reserve: Reserve = None,
+    preempt: Preempt = None,
     timeout: o.Timeout = 60,
     url: o.Url = None,
     as_json: o.AsJson = False,
@@ -95,6 +99,7 @@ def resize(
     fields |= {"replace_rules": replace_rules, "keep": keep}
     if not fields["resources"]:
         raise UsageError("Say what changes: --vcpu, --memory, ...")
+    fields |= {"priority": priority, "reserve": reserve, "preempt": preempt}
     _submit(
         fields | {"action": "resize", "instance_ids": ids, "wait_s": wait}, timeout, url, as_json
     )
@@ -153,6 +158,8 @@ def show_instances(found: list[Json], as_json: bool, empty: str = "") -> None:
             until = f" until {vm['expires']}" if vm["expires"] else ""
             age = f" (for {times.age(vm['since'])} now)" if vm.get("since") else ""
             say(f"{vm['instance_id']} awaits --claim {vm['claim']}{until}{age}")
+        for vm in (each for each in found if each.get("preempted_by")):
+            say(f"{vm['instance_id']} is preempted: {vm['preempted_by']} awaits its release")
 
 
 def _row(vm: Json) -> tuple[object, ...]:

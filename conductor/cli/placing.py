@@ -12,6 +12,7 @@ from conductor.cli import decisions, hardware, making_room, submitting, syntax
 from conductor.cli import options as o
 from conductor.cli.operating import CopyData
 from conductor.cli.output import UsageError, records, say, table, warn
+from conductor.cli.priority import Preempt, Preemptible, Priority, Reserve, show_kept
 from conductor.files.report import BadInput
 from scheduler_worker.contract import Request, limits
 from scheduler_worker.contract.events import SELECTED
@@ -54,7 +55,10 @@ def place(
     linked_clone_gb: o.LinkedClone = None,
     hold: o.Hold = None,
     wait: o.Wait = None,
-    priority: Annotated[int | None, typer.Option(help="Highest first, among the waiting.")] = None,
+    priority: Priority = None,
+    preemptible: Preemptible = None,
+    reserve: Reserve = None,
+    preempt: Preempt = None,
     make_room: Annotated[
         bool, typer.Option("--make-room", help="If need be, have other VMs moved so that it fits.")
     ] = False,
@@ -72,6 +76,7 @@ def place(
     fields = hardware.with_flags(fields, numa, devices)
     fields |= {"project": project, "strategy": strategy, "request_id": request_id}
     fields |= {"hold_s": hold, "wait_s": wait, "priority": priority}
+    fields |= {"preemptible": preemptible, "reserve": reserve, "preempt": preempt}
     requests = _requests(fields, instance_ids, count, file, linked_clone_gb, allow_unsupported)
     if not make_room:
         if copy_data:
@@ -108,6 +113,9 @@ def plan(
     flavors: o.Flavors = None,
     allow_unsupported: o.AllowUnsupported = False,
     linked_clone_gb: o.LinkedClone = None,
+    priority: Priority = None,
+    reserve: Reserve = None,
+    preempt: Preempt = None,
     url: o.Url = None,
     as_json: o.AsJson = False,
 ) -> None:
@@ -117,7 +125,9 @@ def plan(
         wanted, require, prefer, groups, (flavor, flavors), labels, allow_unsupported
     )
     fields = hardware.with_flags(fields, numa, devices)
-    fields |= {"project": project, "strategy": strategy}
+    fields |= {"project": project, "strategy": strategy, "priority": priority}
+    if reserve or preempt:
+        fields |= {"reserve": reserve, "preempt": preempt, "wait_s": limits.MAX_SECONDS}
     requests = _requests(fields, instance_ids, count, file, linked_clone_gb, allow_unsupported)
     refused = False
     plans = (
@@ -129,6 +139,7 @@ def plan(
             records([found])
             continue
         decisions.show(found["outcome"], found["choices"], verb="Would place")
+        show_kept(found, is_dry_run=True)
         if all_hosts:
             say()
             table(["Host", "Verdict"], map(_verdict, found["hosts"]))

@@ -10,6 +10,7 @@ import typer
 
 from conductor.cli import decisions
 from conductor.cli.output import counted, progress, records, say, table, warn
+from conductor.cli.priority import show_kept
 from conductor.client import ApiError, Client, new_request_id
 from scheduler_worker.contract import Request, limits
 from scheduler_worker.contract.events import SELECTED, WAITING
@@ -88,6 +89,9 @@ def _show(client: Client, request: Request, item: Json) -> None:
             event = client.explain(item["request_id"])[-1]["outcome"]
             if event["type"] == WAITING:
                 decisions.show(event)
+        for each in client.items("pending") if request.keeps_room else ():
+            if each["request_id"] == item["request_id"]:
+                show_kept(each | {"note": None})  # the event's warnings had that
 
 
 def _summary(events: Sequence[Json]) -> None:

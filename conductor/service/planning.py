@@ -5,12 +5,15 @@ from scheduler_worker.contract.requests import Request
 from scheduler_worker.engine.analysis.capacity import capacity
 from scheduler_worker.engine.analysis.dry_run import dry_run
 from scheduler_worker.engine.state.world import World
+from scheduler_worker.worker.keeping import render_kept
 from scheduler_worker.worker.rendering import render_choice, render_event
 
 
 def plan(request: Request, world: World) -> Json:
     decision, verdicts = dry_run(request, world)
+    keeping = decision.keeping
     return {
+        **(render_kept(keeping.reservation, keeping.note) if keeping else {}),
         "outcome": render_event(
             decision, request.request_id, request.instance_ids, action=request.action
         ),

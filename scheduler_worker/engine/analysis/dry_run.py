@@ -23,7 +23,7 @@ class HostVerdict(NamedTuple):
 def dry_run(request: Request, world: World) -> tuple[Decision, list[HostVerdict]]:
     """The verdicts are those for the request's first instance."""
     with world.trial():
-        decision = Adviser(world).plan(request)
+        decision = Adviser(world).plan(request, may_wait=True)
     names = world.fleet.hosts.names
     reason = decision.refusal.reason if decision.refusal else None
     if reason and (reason is Reason.INTERNAL_ERROR or not (decision.demands and names)):
@@ -31,6 +31,8 @@ def dry_run(request: Request, world: World) -> tuple[Decision, list[HostVerdict]
 
     demand = decision.demands[0]
     with world.trial():
+        for request_id in decision.passed:
+            world.reserve(request_id, None)
         Attempt(request, world).free_failed_boots(decision.demands)
         discount_source(demand, world)
         verdicts = Verdicts(demand, world)

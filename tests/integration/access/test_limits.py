@@ -84,11 +84,15 @@ TESTED_BELOW = {
     "MAX_REPORTED_INSTANCES",
 }
 TESTED_WITH_SITE_RULES = {"MAX_RULES", "MAX_RULE_BYTES", "MAX_RULE_TESTS"}
+TESTED_WITH_RESERVATIONS = {"MAX_RESERVED", "MAX_RESERVED_BY_PROJECT"}
 
 
 def test_every_limit_is_tested():
     tested = (
-        TESTED_BELOW | TESTED_WITH_SITE_RULES | {limit for limit, _, _ in OF_REQUESTS + OF_HOSTS}
+        TESTED_BELOW
+        | TESTED_WITH_SITE_RULES
+        | TESTED_WITH_RESERVATIONS
+        | {limit for limit, _, _ in OF_REQUESTS + OF_HOSTS}
     )
     assert tested == {name for name in vars(limits) if name.isupper()}
 
