@@ -17,7 +17,6 @@ TIMED = {
     for each in (
         speed.throughput,
         speed.scale,
-        speed.latency,
         speed.accepting,
         speed.heartbeats,
         speed.waiting,
@@ -33,16 +32,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="*", help=f"some of: {', '.join(known)}")
     parser.add_argument("--repeats", type=int, default=3, help="each figure is their median")
-    parser.add_argument("--nova-python", help="a Python with Nova installed, to compare with")
-    parser.add_argument("--plot", type=Path, help="write the plot of rate against fleet size")
     args = parser.parse_args()
     if unknown := set(args.measures) - set(known):
         parser.error(f"unknown measure {min(unknown)}; known: {', '.join(known)}")
     chosen = args.measures or known
 
     timed = [TIMED[name] for name in chosen if name in TIMED]
-    if args.nova_python:
-        timed.insert(0, lambda rig: speed.nova(args.nova_python))
     on_traces = [ON_TRACES[name] for name in chosen if name in ON_TRACES]
     if on_traces and not traces.AZURE.is_dir():
         print(
@@ -60,8 +55,6 @@ def main():
                 samples[name].append(value)
     figures = {name: statistics.median(values) for name, values in samples.items()}
     print(report.table(figures))
-    if args.plot:
-        report.plot(figures, args.plot)
 
 
 main()

@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import count
 
 import msgpack
+import psutil
 from kombu import Queue
 
 from conductor.service.cell import Cell
@@ -24,7 +25,7 @@ from tests.support.cells import ProcessCell
 from tests.support.servers import RabbitServer, RedisServer
 
 CELL = "bench"
-NOOP = "tests.benchmarks.noop_worker"
+BROKERS = {"redis": "Redis", "rabbitmq": "RabbitMQ"}
 _LONGEST_S = 300
 
 
@@ -33,6 +34,7 @@ class Drained:
     per_s: float
     redis_us: float
     """Redis's CPU time for each request."""
+    worker_us: float
 
 
 class Rig:
@@ -47,14 +49,16 @@ class Rig:
     def rabbit(self):
         return self._exit.enter_context(RabbitServer(self.folder / "rabbit"))
 
+    def settings_for(self, broker):
+        return {"broker_url": self.rabbit.url} if broker == "rabbitmq" else {}
+
     @contextmanager
     def cell(self, hosts=0, broker="redis", **settings):
         """With the standard fleet of that size already in its ledger, and no process running."""
         folder = self.folder / f"run-{next(self._numbers)}"
         if hosts:
             shutil.copytree(self._ledger_of(hosts), folder)
-        if broker == "rabbitmq":
-            settings["broker_url"] = self.rabbit.url
+        settings |= self.settings_for(broker)
         with RedisServer(folder) as redis, BenchCell(redis, cell=CELL, **settings) as cell:
             yield cell
         shutil.rmtree(folder)
@@ -76,8 +80,8 @@ class BenchCell(ProcessCell):
         self.bus.backlog()
         self.connection = connect(self.settings.model_copy(update={"timeout_s": _LONGEST_S}))
         self.subscription = Queue(
-            "bench.events",
-            event_exchange(CELL),
+            f"{self.settings.cell}.events",
+            event_exchange(self.settings.cell),
             routing_key="#",
             queue_arguments={"x-queue-type": "quorum"},
             channel=self.connection.default_channel,
@@ -87,12 +91,12 @@ class BenchCell(ProcessCell):
     def stop(self):
         super().stop()
         self.subscription.delete()
-        self.connection.default_channel.queue_delete(request_queue(CELL))
+        self.connection.default_channel.queue_delete(request_queue(self.settings.cell))
         self.connection.release()
         self.bus.close()
 
-    def start_workers(self, workers=1, module="scheduler_worker"):
-        for worker in [self.add_worker(module) for _ in range(workers)]:
+    def start_workers(self, workers=1):
+        for worker in [self.add_worker() for _ in range(workers)]:
             self.wait_ready(worker.url)
 
     def start_conductor(self, words=("conductor", "serve", "--port")):
@@ -101,7 +105,7 @@ class BenchCell(ProcessCell):
 
     def enqueue(self, requests):
         """One request to a message, which is the costly way."""
-        queue = request_queue(CELL)
+        queue = request_queue(self.settings.cell)
         self.bus.close()  # it may have been idle for longer than its heartbeat
         for start in range(0, len(requests), 500):
             part = requests[start : start + 500]
@@ -126,12 +130,13 @@ class BenchCell(ProcessCell):
         self._signal_workers(signal.SIGSTOP)
         try:
             self.enqueue(requests)
-            redis_before, started = self._redis_cpu(), time.perf_counter()
+            started = self._clocks()
         finally:
             self._signal_workers(signal.SIGCONT)
         self.wait_published(before + len(requests))
-        seconds, redis_s = time.perf_counter() - started, self._redis_cpu() - redis_before
-        return Drained(len(requests) / seconds, redis_s / len(requests) * 1e6)
+        spent = zip(started, self._clocks(), strict=True)
+        wall_us, *cpu_us = ((end - start) / len(requests) * 1e6 for start, end in spent)
+        return Drained(1e6 / wall_us, *cpu_us)
 
     def selected(self):
         return self.worker_metric("scheduler_placements_total{result=selected}")
@@ -139,6 +144,10 @@ class BenchCell(ProcessCell):
     def _signal_workers(self, number):
         for worker in self.workers:
             os.kill(worker.process.pid, number)
+
+    def _clocks(self):
+        workers = (psutil.Process(worker.process.pid).cpu_times() for worker in self.workers)
+        return time.perf_counter(), self._redis_cpu(), sum(w.user + w.system for w in workers)
 
     def _redis_cpu(self):
         info = self.redis.client.info("cpu")

@@ -9,15 +9,13 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import psutil
-
 from scheduler_worker.contract import Rule
 from scheduler_worker.ledger import site
 from tests.benchmarks import workload
 from tests.benchmarks.rig import Rig
 from tests.support.shorthand import rule
 
-HOSTS, REQUESTS = 10_000, 1500
+HOSTS, REQUESTS = 10_000, 4000
 SYSTEMS = ("linux", "windows", "bsd")
 
 
@@ -52,12 +50,9 @@ def requests(start, labelled):
 
 def measure(cell, batch):
     """Placements a second, and the CPU time that each costs the worker and Redis together."""
-    worker, before = psutil.Process(cell.workers[0].process.pid), cell.selected()
-    cpu = sum(worker.cpu_times()[:2])
-    drained = cell.drain(batch)
-    cpu_us = (sum(worker.cpu_times()[:2]) - cpu) / len(batch) * 1e6 + drained.redis_us
+    before, drained = cell.selected(), cell.drain(batch)
     assert cell.selected() == before + len(batch)
-    return drained.per_s, cpu_us
+    return drained.per_s, drained.worker_us + drained.redis_us
 
 
 def main():

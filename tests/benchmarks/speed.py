@@ -1,23 +1,16 @@
 """The measures of speed. Each returns figures by name, ours beside its baseline."""
 
-import json
-import statistics
-import subprocess
 import time
 from contextlib import nullcontext
 
 import psutil
-from kombu import Consumer, Producer
 
-from scheduler_worker.bus.connect import request_queue
 from scheduler_worker.ledger.unfinished import unfinished
 from tests.benchmarks import http_load, workload
-from tests.benchmarks.rig import CELL, NOOP
-from tests.support.cells import SHARED
+from tests.benchmarks.rig import BROKERS
 from tests.support.servers import wait_until
 
 REQUESTS = 20_000
-BROKERS = ("redis", "rabbitmq")
 
 
 def _ours(rig, hosts, broker="redis", requests=None):
@@ -43,13 +36,9 @@ def _named(prefix, figures):
 def throughput(rig):
     figures = {}
     for broker in BROKERS:
-        with rig.cell(broker=broker) as cell:
-            cell.start_workers(module=NOOP)
-            figures[f"{broker}.noop.per_s"] = cell.drain(workload.plain(REQUESTS // 2)).per_s
-        for hosts in (1000, 10_000):
-            ours = _ours(rig, hosts, broker)
-            assert ours["placed"] == 1
-            figures |= _named(f"{broker}.{hosts}", ours)
+        plain = _ours(rig, 10_000, broker)
+        assert plain["placed"] == 1
+        figures |= _named(f"{broker}.10000", plain)
         figures |= _named(f"{broker}.mixed", _ours(rig, 10_000, broker, workload.mixed(REQUESTS)))
     refusals = _ours(rig, 10_000, requests=workload.impossible(5000))
     assert refusals["placed"] == 0
@@ -57,51 +46,8 @@ def throughput(rig):
 
 
 def scale(rig):
-    figures = _named("redis.100000", _ours(rig, 100_000))
-    for hosts in (10_000, 100_000):
-        with rig.cell() as cell:
-            path = cell.folder / "hosts.jsonl"
-            path.write_text("\n".join(map(json.dumps, workload.hosts_and_usage(hosts)[0])))
-            cell.start_conductor()
-            started = time.perf_counter()
-            cell.run("import", path, check=True)
-            imported = time.perf_counter()
-            cell.start_workers()
-            figures[f"import_s.{hosts}"] = imported - started
-            figures[f"start_s.{hosts}"] = time.perf_counter() - imported
-    return figures
-
-
-def nova(python):
-    """Real Nova's filters and weighers, in memory, with no claim and no broker."""
-    figures = {}
-    for hosts, requests in ((1000, 50), (10_000, 10)):
-        words = ["filter", "--hosts", str(hosts), "--requests", str(requests)]
-        command = [python, "-B", SHARED / "peers" / "nova_bench.py", *words]
-        result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-        figures[f"nova.{hosts}.per_s"] = result["placed"] / result["wall_s"]
-    return figures
-
-
-def latency(rig):
-    figures = {}
-    for broker in BROKERS:
-        for name, module, hosts in (("noop", NOOP, 0), ("ours", "scheduler_worker", 10_000)):
-            with rig.cell(hosts, broker) as cell:
-                cell.start_workers(module=module)
-                figures[f"{broker}.{name}.trip_ms"] = statistics.median(_round_trips(cell)) * 1000
-    return figures
-
-
-def _round_trips(cell):
-    producer = Producer(cell.connection.default_channel, serializer="msgpack")
-    with Consumer(cell.connection, [cell.subscription], on_message=lambda _: None, no_ack=True):
-        for request in workload.plain(200):
-            time.sleep(0.005)
-            started = time.perf_counter()
-            producer.publish(request, routing_key=request_queue(CELL))
-            cell.connection.drain_events(timeout=30)
-            yield time.perf_counter() - started
+    sizes = (_named(f"scale.{hosts}", _ours(rig, hosts)) for hosts in (10_000, 100_000))
+    return {name: value for figures in sizes for name, value in figures.items()}
 
 
 def accepting(rig):
