@@ -71,7 +71,8 @@ def import_(
     sent_first = ("trimmed", *HISTORY)
     history = [line for line in data.saved if line["saved"] in sent_first]
     data.saved = [line for line in data.saved if line["saved"] not in sent_first]
-    body = data.model_dump(mode="json", exclude_none=True)
+    body = data.model_dump(mode="json", exclude_none=True, exclude={"hosts"})
+    body["hosts"] = [host.to_json() for host in data.hosts]  # half as much to send and check
 
     client = o.connect(url)
     mode = "merge" if merge else "sync" if sync else None

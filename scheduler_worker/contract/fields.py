@@ -73,7 +73,7 @@ def check_scalar(value: Any) -> Any:
     if isinstance(value, str):
         if len(value.encode()) > limits.MAX_TEXT:
             raise ValueError(f"takes text of at most {limits.MAX_TEXT} bytes")
-    elif not isinstance(value, int | float):
+    elif not isinstance(value, (int, float)):
         raise ValueError(f"takes text, a number or a boolean, not {reprlib.repr(value)}")
     elif not (abs(value) < 2**63 if isinstance(value, int) else math.isfinite(value)):
         raise ValueError("takes a finite number that fits in 64 bits")

@@ -1,5 +1,7 @@
 """How much of a resource a host, a NUMA node or a pool has."""
 
+from contextlib import suppress
+from functools import lru_cache
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, StrictBool, model_validator
@@ -33,16 +35,23 @@ class Inventory(Record):
         return (to_milli(self.total) - to_milli(self.reserved)) * to_milli(self.ratio) // 1000
 
 
-def _bare_total(value: Any) -> Any:
-    return value if isinstance(value, dict | Inventory) else {"total": value}
+def _read(value: Any) -> Any:
+    """A bare number is a total. Most hosts are of a few models, so they share one record."""
+    if isinstance(value, Inventory):
+        return value
+    fields = value if isinstance(value, dict) else {"total": value}
+    with suppress(ValueError, TypeError):  # the caller's own check then names the fault
+        return _shared(**fields)
+    return fields
+
+
+_shared = lru_cache(1024, typed=True)(Inventory)
 
 
 Inventories = Annotated[
     dict[
         Name,
-        Annotated[
-            Inventory, BeforeValidator(_bare_total, json_schema_input_type=Inventory | Amount)
-        ],
+        Annotated[Inventory, BeforeValidator(_read, json_schema_input_type=Inventory | Amount)],
     ],
     Field(max_length=limits.MAX_RESOURCES),
     NotInstances,

@@ -4,11 +4,12 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import sha1
 from typing import Literal
 
 from pydantic import ValidationError
+from pydantic_core import from_json, to_json
 
 from scheduler_worker.contract.errors import describe
 from scheduler_worker.contract.fields import Json, to_milli
@@ -25,6 +26,17 @@ Definition = Host | Pool | Quota
 
 _MODELS: dict[str, type[Definition]] = {HOST: Host, POOL: Pool, PROJECT: Quota}
 _ROUNDS = 100
+_as_text = json.JSONEncoder(sort_keys=True, check_circular=False).encode
+
+
+def read_host(definition: str) -> Host:
+    """A stored host. It was valid when written, and most are of a few models, which are shared."""
+    fields = from_json(definition)
+    own = {key: fields.pop(key) for key in ("name", "attributes", "source_id") if key in fields}
+    return _model_of_host(to_json(fields | {"name": "model"})).model_copy(update=own)
+
+
+_model_of_host = lru_cache(64)(Host.model_validate_json)
 
 
 def kind_and_name(owner: str) -> tuple[str, str]:
@@ -64,18 +76,26 @@ class Stored:
 class Revision:
     """What an owner is to become. Raises ConflictError if that is no valid record."""
 
-    def __init__(self, owner: str, before: Stored, layers: Layers) -> None:
+    def __init__(
+        self, owner: str, before: Stored, layers: Layers, record: Definition | None = None
+    ) -> None:
+        """Give `record` if the layers' base is its JSON, which then needs no check."""
         self.owner, self.before, self.layers = owner, before, layers
+        record = None if layers.overrides else record
+        self.record = record or self._validated()
+        self.after = Stored(
+            _as_text(layers.base if record else self.record.to_json()),
+            _as_text(layers._asdict()) if layers.overrides else "",
+        )
+
+    def _validated(self) -> Definition:
+        owner, layers = self.owner, self.layers
         try:
-            self.record = _MODELS[owner[: owner.index("/") + 1]].model_validate(layers.merged())
+            return _MODELS[owner[: owner.index("/") + 1]].model_validate(layers.merged())
         except ValidationError as error:
             under = " under what an operator has set on it" if layers.overrides else ""
             cause = describe(error.errors())
             raise ConflictError(f"Cannot redefine {spoken(owner)}{under}: {cause}") from None
-        self.after = Stored(
-            json.dumps(self.record.to_json(), sort_keys=True),
-            json.dumps(layers._asdict(), sort_keys=True) if layers.overrides else "",
-        )
 
     @property
     def verdict(self) -> Literal["created", "changed", "unchanged"]:
@@ -96,6 +116,9 @@ class Revision:
         if self.verdict == "unchanged":
             return item
         item |= {"definition": self.after.definition, "cordon": cordon} | _limits(self.record)
+        if self.before.definition and isinstance(self.record, Host):
+            attributes = {**self.record.attributes, "host": self.record.name}
+            item["domains"] = {name: domain_name(name, each) for name, each in attributes.items()}
         if self.before.definition and not isinstance(self.record, Quota):
             before = type(self.record).model_validate_json(self.before.definition)
             dropped = counters.dropped(before, self.record)
@@ -119,23 +142,31 @@ def revise(
     how: Revise,
     recorder: Recorder,
     cordons: Mapping[str, Json] | None = None,
-) -> list[Revision]:
-    """Write what `how` makes of each owner, all or none, and try again if one changed meanwhile.
-
-    A new host that is among the `cordons` starts so, and is never open to a claim.
-    """
+) -> None:
+    """Write what `how` makes of each owner, all or none, and try again if one changed meanwhile."""
     for _ in range(_ROUNDS):
         revisions = [
             Revision(owner, before, how(owner, before.layers))
             for owner, before in zip(owners, stored(ledger, owners), strict=True)
         ]
-        entries = list(recorder(revisions))
-        items = [each.item((cordons or {}).get(each.owner)) for each in revisions]
-        if _define(ledger, {"owners": items, "changes": entries}):
-            for entry in entries:
-                changes.announce(entry)
-            return revisions
+        if write(ledger, revisions, recorder, cordons or {}):
+            return
     raise LedgerUnavailableError(f"The {spoken(owners[0])} keeps changing")
+
+
+def write(
+    ledger: Ledger, revisions: list[Revision], recorder: Recorder, cordons: Mapping[str, Json]
+) -> bool:
+    """All or, if an owner is no longer as it was read, none. Returns whether they were written.
+
+    A new host that is among the `cordons` starts so, and is never open to a claim.
+    """
+    entries = list(recorder(revisions))
+    items = [each.item(cordons.get(each.owner)) for each in revisions]
+    if written := _define(ledger, {"owners": items, "changes": entries}):
+        for entry in entries:
+            changes.announce(entry)
+    return written
 
 
 def check(ledger: Ledger, items: Sequence[Json], without: Sequence[str]) -> None:
@@ -196,6 +227,4 @@ def _limits(record: Definition) -> Json:
     }
     if isinstance(record, Host):
         item["heartbeat_ms"] = record.heartbeat_s and max(1, round(record.heartbeat_s * 1000))
-        attributes = {**record.attributes, "host": record.name}
-        item["domains"] = {name: domain_name(name, value) for name, value in attributes.items()}
     return item

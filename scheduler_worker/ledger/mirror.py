@@ -11,6 +11,7 @@ from scheduler_worker.engine.state.groups import group_key
 from scheduler_worker.engine.state.reservations import KEPT, Reservation, as_in_use, as_planned_on
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.connection import Ledger
+from scheduler_worker.ledger.definitions import read_host
 from scheduler_worker.ledger.groups import Groups, group_state, scan_places
 from scheduler_worker.ledger.policy import governed, policy_of
 from scheduler_worker.ledger.residents import Residents
@@ -37,6 +38,9 @@ class Mirror:
         self.cursor = 0
         self.bookmark: int | None = None
         self._defined = 0
+        self._definitions: list[tuple[str, str]] = []
+        self._accounts: dict[str, Account] = {}
+        """Those that have been read and not yet applied."""
         self._policy = self._own_policy
         self._groups = Groups()
         self._reservations: dict[str, Reservation] = {}
@@ -111,8 +115,14 @@ class Mirror:
             self.reset()
             return {}, []
         page, accounts, log, sent, allocations = answer
-        by_owner = dict(zip(page["owners"], accounts, strict=True))
-        update_fleet(self.fleet, page["definitions"], by_owner, for_planning=self._for_planning)
+        self._definitions += page["definitions"]
+        self._accounts.update(zip(page["owners"], accounts, strict=True))
+        # Adding hosts moves every row, so a large fleet is loaded several pages at a time.
+        if "now" in page or len(self._accounts) > _AT_ONCE:
+            update_fleet(
+                self.fleet, self._definitions, self._accounts, for_planning=self._for_planning
+            )
+            self._definitions, self._accounts = [], {}
         self.cursor, self.bookmark = page["cursor"], page["bookmark"]
         self._groups.follow(log, page.get("group_log"))
         for key, (head, ids, places) in zip(lacking, sent, strict=False):
@@ -143,7 +153,7 @@ def update_fleet(
     removed = [(owner, "") for owner, account in accounts.items() if not account]
     for owner, text in (*definitions, *removed):
         if owner.startswith(HOST):
-            hosts[owner.removeprefix(HOST)] = Host.model_validate_json(text) if text else None
+            hosts[owner.removeprefix(HOST)] = read_host(text) if text else None
         elif owner.startswith(POOL):
             pools[owner.removeprefix(POOL)] = Pool.model_validate_json(text) if text else None
     if hosts or pools:

@@ -65,13 +65,13 @@ class Worker:
         log.info("worker stopped")
 
     def _start(self) -> None:
+        gc.set_threshold(50_000)
         for warning in self._retry(check_server, self._ledger):
             log.warning(warning)
         fleet = self._retry(self._cycle.mirror.look).fleet
         self._courier.connect()
         # The collector would otherwise walk the whole fleet again and again.
         gc.freeze()
-        gc.set_threshold(50_000)
         log.info("worker ready", cell=self._settings.cell, hosts=len(fleet.hosts))
 
     def _turn(self) -> None:

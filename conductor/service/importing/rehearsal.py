@@ -70,7 +70,9 @@ class Rehearsal:
         return dict(self._hashes["accounts"].get(self.former(owner), {}))
 
     def revise(self, owner: str, old: Layers | None) -> Layers:
-        record = self._records[owner].to_json()
+        return self._layers(owner, self._records[owner].to_json(), old)
+
+    def _layers(self, owner: str, record: Json, old: Layers | None) -> Layers:
         if old is None and owner.startswith(HOST):
             return Layers(record, self.data.overrides.get(record["name"], {}))
         if old and self.scope.mode == "merge":
@@ -79,14 +81,17 @@ class Rehearsal:
 
     def _define(self) -> None:
         is_in_use = bool(self._hashes["definitions"])
-        for owner in self._records:
+        for owner, record in self._records.items():
             kind, name = kind_and_name(owner)
             former = self.former(owner)
             before = Stored(*(self._hashes[h].get(former, "") for h in ("definitions", "layers")))
             if is_renamed := owner in self._was:
                 before = renamed_host(before, name)
                 self.report.change("renamed", kind, former.removeprefix(HOST), note=f"to {name}")
-            revision = Revision(owner, before, self.revise(owner, before.layers))
+            layers = self._layers(owner, given := record.to_json(), before.layers)
+            # The attribute `host` must be checked again, since a host may have kept an older name.
+            is_valid = layers.base is given and "host" not in given.get("attributes", ())
+            revision = Revision(owner, before, layers, record if is_valid else None)
             self.report.counts[kind]["changed" if is_renamed else revision.verdict] += 1
             if is_renamed or revision.before != revision.after:
                 self.revisions.append(revision)

@@ -57,8 +57,9 @@ def write(cell: Cell, rehearsal: Rehearsal, by: str) -> None:
     is_large = len(rehearsal.revisions) > _MOST_IN_DETAIL
     recorder = (definitions.in_bulk if is_large else definitions.one_by_one)(by, _NOTE)
     for page in _weighed(rehearsal.revisions, rehearsal):
-        names = [each.owner for each in page]
-        definitions.revise(ledger, names, rehearsal.revise, recorder, rehearsal.new_cordons)
+        if not definitions.write(ledger, page, recorder, rehearsal.new_cordons):
+            names = [each.owner for each in page]
+            definitions.revise(ledger, names, rehearsal.revise, recorder, rehearsal.new_cordons)
     for source, reasons in rehearsal.cordons.items():
         for action, lifts in (("cordoned", False), ("uncordoned", True)):
             for hosts in _pages(each for each in reasons.items() if (each[1] is None) == lifts):

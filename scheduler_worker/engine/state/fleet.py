@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -82,7 +83,7 @@ class Fleet:
             if host:
                 projects = frozenset(host.projects) if host.projects else None
                 self.properties[name] = HostProperties(host.attributes, tuple(host.pools), projects)
-                recount(self.attribute_names, host.attributes, 1)
+        self.attribute_names.update(chain(*(h.attributes for h in hosts.values() if h)))
         self._derived = Cache()
         changed = {name: self.hosts.rows[name] for name, host in hosts.items() if host}
         for key, attribute in self._attributes.items():

@@ -88,7 +88,8 @@ class Table:
         removed = {name for name, record in records.items() if not record and name in self.rows}
         sources = self._rearrange(added, removed) if added or removed else None
         for name, record in records.items():
-            self._count(self._stocks.pop(name, {}), -1)
+            if before := self._stocks.pop(name, None):
+                self._count(before, -1)
             if record is None:
                 self.low.pop(name, None)
                 self._used.pop(name, None)
@@ -178,8 +179,8 @@ class Table:
 def recount(counts: Counter[str], names: Iterable[str], sign: int) -> None:
     """Count names in or out. One that reaches zero is forgotten."""
     for name in names:
-        counts[name] += sign
-        if not counts[name]:
+        counts[name] = count = counts.get(name, 0) + sign
+        if not count:
             del counts[name]
 
 

@@ -59,6 +59,8 @@ class Hardware:
         if sources is not None:
             self._kept_for_pages = np.append(self._kept_for_pages, -UNLIMITED)[sources]
         made = {name: Machine(h) for name, h in hosts.items() if h and (h.numa or h.devices)}
+        if not (made or self.hosts):
+            return {}
         models = self._count_devices(hosts, made)
         for name in made.keys() & self.hosts.keys():
             if made[name].is_made_like(self.hosts[name]):
