@@ -13,6 +13,7 @@ import pytest
 
 from conductor.clouds import BadInput, read_flavor, read_fleet
 from tests.support.constraints import holds
+from tests.support.openstack import nova_cell, nova_topology
 
 HEADERS = {"X-Auth-Token": "admin", "OpenStack-API-Version": "placement 1.39"}
 
@@ -77,7 +78,7 @@ def seed(client):
     }
     provider("a", compute, ["HW_CPU_X86_AVX2"], ["storage", "fast"])
     provider("gpu0", {"VGPU": {"total": 2}}, parent="a")
-    provider("gpu1", {"VGPU": {"total": 4}}, parent="a")
+    provider("gpu1", {"VGPU": {"total": 4}}, ["HW_GPU_API_VULKAN"], parent="a")
     provider("b", compute | {"DISK_GB": {"total": 99, "step_size": 3}}, ["COMPUTE_STATUS_DISABLED"])
     provider("nfs", {"DISK_GB": {"total": 1000}}, ["MISC_SHARES_VIA_AGGREGATE"], ["storage"])
     consumer(
@@ -124,14 +125,18 @@ def save(tmp_path):
 def test_providers_become_hosts_and_pools_and_consumers_instances(url):
     data, warnings = read_fleet([], placement_url=url)
     a, b = data.hosts
-    assert a.to_json() == {
+    assert [(each.id, each.kind, each.attributes["traits"]) for each in a.devices] == [
+        *((f"gpu0#{n}", "vgpu", []) for n in range(2)),
+        *((f"gpu1#{n}", "vgpu", ["HW_GPU_API_VULKAN"]) for n in range(4)),
+    ]
+    assert a.model_copy(update={"devices": []}).to_json() == {
         "name": "a",
         "inventory": {
             "vcpu": {"total": 16, "ratio": 4, "max_unit": 16},
             "memory_mb": {"total": 65536, "reserved": 512, "ratio": 1.2, "max_unit": 10**9},
             "vgpu": {"total": 6, "max_unit": 4},
         },
-        "attributes": {"traits": ["HW_CPU_X86_AVX2"]},
+        "attributes": {"traits": ["HW_CPU_X86_AVX2", "HW_GPU_API_VULKAN"]},
         "pools": ["nfs"],
         "source": "openstack",
         "source_id": uid("a"),
@@ -144,10 +149,11 @@ def test_providers_become_hosts_and_pools_and_consumers_instances(url):
             "project": "shop",
             "resources": {"vcpu": 4, "memory_mb": 64, "vgpu": 1, "disk_gb": 20},
             "pools": {"disk_gb": "nfs"},
+            "devices": [{"id": "gpu1#0", "kind": "vgpu"}],
             "source": "openstack",
         }
     ]
-    assert data.host_usage == {"a": {"vcpu": 4, "memory_mb": 64, "vgpu": 1}, "b": {"vcpu": 4}}
+    assert data.host_usage == {"a": {"vcpu": 4, "memory_mb": 64}, "b": {"vcpu": 4}}
     assert data.pool_usage == {"nfs": {"disk_gb": 20}}
     for warning, cause in zip(warnings, ("nested", "step_size", "migration"), strict=True):
         assert cause in warning
@@ -195,6 +201,37 @@ def test_novas_records_describe_hosts_and_instances(url, save):
     assert [holds(rule, a.attributes) for rule in instance.constraints] == [True] * 3
     assert [holds(rule, b.attributes) for rule in instance.constraints] == [False] * 3
     assert len(warnings) == 3
+
+
+def test_nodes_come_from_novas_database_less_what_is_in_use(url, save):
+    cells = [nova_cell(0, cpu_usage=8, memory_usage=3072, pages_used=512), nova_cell(1)]
+    row = {"hypervisor_hostname": "a", "numa_topology": nova_topology(cells)}
+    specs = {"hw:numa_nodes": "2", "hw:mem_page_size": "large"}
+    flavor = {"id": "1", "name": "big", "vcpus": 4, "ram": 64, "disk": 20, "extra_specs": specs}
+    server = {"ID": uid("vm"), "Status": "ACTIVE", "Networks": {}, "Flavor": "big"}
+    paths = [save("flavors.json", [flavor]), save("servers.json", [server])]
+    assert any("fits nowhere" in each for each in read_fleet(paths, placement_url=url)[1])
+
+    data, _ = read_fleet([*paths, save("nodes.json", row)], placement_url=url)
+    assert [node.to_json() for node in data.hosts[0].numa] == [
+        {
+            "id": 0,
+            "inventory": {
+                "vcpu": {"total": 4, "reserved": 2, "ratio": 4},
+                "memory_mb": {"total": 7168, "reserved": 1706.666, "ratio": 1.2},
+            },
+            "pages": {"2048": 512},
+        },
+        {
+            "id": 1,
+            "inventory": {
+                "vcpu": {"total": 4, "ratio": 4},
+                "memory_mb": {"total": 8192, "ratio": 1.2},
+            },
+            "pages": {"2048": 1024},
+        },
+    ]
+    assert data.instances[0].hardware.numa == read_flavor(paths[0], "big")[0].numa
 
 
 def server(**fields):

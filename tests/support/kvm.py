@@ -55,7 +55,9 @@ def domain(name, vcpus=2, memory_gb=2, pins=(), emulator=None, buses=(), more=""
         for bus in buses
     )
     if disk:
-        devices += f"<disk type='file' device='disk'><source file='{disk}'/><target dev='vda'/></disk>"
+        devices += (
+            f"<disk type='file' device='disk'><source file='{disk}'/><target dev='vda'/></disk>"
+        )
     return f"""<domain type='test'><name>{name}</name><os><type>hvm</type></os>
       <memory unit='KiB'>{memory_gb * GIB_KB}</memory><vcpu>{vcpus}</vcpu>
       <cputune>{tune}</cputune>{more}<devices>{devices}</devices></domain>"""

@@ -14,6 +14,7 @@ class Case(NamedTuple):
     mhz: int = 1000
     memory_mb: int = 1000
     drivers: tuple = ("exec", "docker")
+    devices: tuple = ()
 
     def node(self, name):
         networks = [
@@ -31,6 +32,7 @@ class Case(NamedTuple):
                 "Cpu": {"CpuShares": self.mhz, "TotalCpuCores": 1, "ReservableCpuCores": [0]},
                 "Memory": {"MemoryMB": self.memory_mb},
                 "Disk": {"DiskMB": 10_000},
+                "Devices": list(self.devices),
                 "Networks": networks,
                 "NodeNetworks": [{"Mode": "host", "Device": "lo", "Addresses": [address]}],
             },
@@ -50,6 +52,11 @@ def our_verdict(job, node, folder):
     return (
         all(holds(rule, host.attributes) for rule in request.constraints)
         and all(n * count <= host.inventory[name].total for name, n in request.resources.items())
+        and all(
+            sum(all(holds(c, each.attributes) for c in rule.constraints) for each in host.devices)
+            >= request.resources[kind]
+            for kind, rule in request.devices.items()
+        )
         and not (request.groups and count > 1)
     )
 
@@ -135,6 +142,53 @@ CASES = {
 for value, is_off in {"0": True, "F": True, "false": True, "1": False, "no": False}.items():
     twice = {"Count": 2} | rule("", "distinct_hosts", value)
     CASES[f"distinct_hosts {value}"] = Case(is_off, twice, {})
+
+
+def gpus(model, *ids, vendor="nvidia", **attributes):
+    instances = [{"ID": each, "Healthy": not each.startswith("ill")} for each in ids]
+    names = {"Vendor": vendor, "Type": "gpu", "Name": model}
+    return names | {"Instances": instances, "Attributes": attributes}
+
+
+def wants(name, count=1, test=None):
+    device = {"Name": name, "Count": count} | (rule(*test) if test else {})
+    return one_task(Resources={"CPU": 100, "MemoryMB": 100, "Devices": [device]})
+
+
+GPUS = (
+    gpus(
+        "T4",
+        *("t0", "t1", "ill"),
+        memory={"Int": 15360, "Unit": "MiB"},
+        power={"Float": 70.5, "Unit": "W"},
+        ecc={"Bool": True},
+        driver={"String": "535.104.5"},
+    ),
+    gpus("A100", "a0", memory={"Int": 40, "Unit": "GiB"}),
+)
+for fits, *asked in [
+    (True, "gpu"),
+    (False, "amd/gpu"),
+    (True, "nvidia/gpu/T4", 2),
+    (False, "nvidia/gpu/T4", 3),
+    (False, "nvidia/gpu/A100", 2),
+    (True, "gpu", 2, ("${device.attr.memory}", ">=", "15 GiB")),
+    (False, "gpu", 2, ("${device.attr.memory}", ">", "15 GiB")),
+    (True, "gpu", 1, ("${device.attr.memory}", ">", "42 GB")),
+    (False, "gpu", 1, ("${device.attr.memory}", ">", "43GB")),
+    (True, "gpu", 1, ("${device.attr.memory}", "=", "40960 MiB")),
+    (True, "gpu", 1, ("${device.attr.power}", "<", "0.1 kW")),
+    (False, "gpu", 1, ("${device.attr.power}", "<", "70 W")),
+    (True, "gpu", 2, ("${device.attr.ecc}", "=", "true")),
+    (False, "gpu", 1, ("${device.attr.ecc}", "=", "false")),
+    (True, "gpu", 1, ("${device.attr.driver}", "version", ">= 535.54")),
+    (False, "gpu", 1, ("${device.attr.driver}", "version", ">= 550")),
+    (True, "gpu", 1, ("${device.model}", "regexp", "^A1")),
+    (False, "gpu", 2, ("${device.model}", "!=", "T4")),
+    (True, "gpu", 1, ("${device.ids}", "set_contains", "t1")),
+    (False, "gpu", 1, ("${device.ids}", "set_contains", "t9")),
+]:
+    CASES[f"devices {asked}"] = Case(fits, wants(*asked), {}, devices=GPUS)
 
 VERSIONS = (
     "1.7.0-dev",

@@ -69,7 +69,7 @@ def _storage(pool: Any) -> Storage:
     state, capacity, _, free = pool.info()
     if state != _RUNNING_POOL:
         raise UnreadableError(f"the storage pool {pool.name()} is not running")
-    volumes = {}
+    volumes: dict[str, int] = {}
     for volume in pool.listAllVolumes():
         with suppress(libvirt.libvirtError):  # deleted since it was listed
             names = volume.path(), f"{pool.name()}/{volume.name()}"

@@ -31,6 +31,7 @@ def add(entries: list[Entry], fleet: Fleet, report: Report) -> None:
                 found.append((place, Node.model_validate(data)))
 
     names = _host_names([node for _, node in found], [each for _, each in allocations])
+    hosts = {}
     for place, node in found:
         with report.at(place) as warn:
             if node.id not in names:
@@ -39,6 +40,7 @@ def add(entries: list[Entry], fleet: Fleet, report: Report) -> None:
             if names[node.id] != node.name:
                 warn(f"is named {names[node.id]}, since another node is also named {node.name}")
             host = nodes.host(node, warn).model_copy(update={"name": names[node.id]})
+            hosts[node.id] = host
             fleet.add_host(place, host, source_id=node.id, cordon=nodes.cordon(node))
             if not allocations:
                 warn("counts as empty; add the output of /v1/node/ID/allocations")
@@ -46,7 +48,7 @@ def add(entries: list[Entry], fleet: Fleet, report: Report) -> None:
     report.check()
     for place, allocation in allocations:
         with report.at(place) as warn:
-            if instance := nodes.adoption(allocation, names, warn):
+            if instance := nodes.adoption(allocation, hosts, warn):
                 fleet.add_instance(place, instance)
             else:
                 fleet.add_ended(allocation.id)

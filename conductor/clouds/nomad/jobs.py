@@ -4,7 +4,7 @@ import glob
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from conductor.clouds.nomad import implied, operands
+from conductor.clouds.nomad import devices, implied, operands
 from conductor.clouds.nomad.records import Job, Level, Lifecycle, Rule, Task, TaskGroup
 from conductor.clouds.rules import any_of, flatten, where
 from conductor.clouds.units import KIB, round_up
@@ -35,6 +35,7 @@ def requests(job: Job, warn: Warn) -> list[Request]:
                 project=job.namespace or "default",
                 priority=job.priority,
                 resources=resources | {"disk_gb": round_up(group.ephemeral_disk.size_mb, KIB)},
+                devices=device_rules(group, warn),
                 **rules(job, group, warn),
             )
             found.append(request)
@@ -82,6 +83,10 @@ def rules(job: Job, group: TaskGroup, warn: Warn) -> Json:
     }
 
 
+def device_rules(group: TaskGroup, warn: Warn) -> Json:
+    return devices.rules((each for task in group.tasks for each in task.resources.devices), warn)
+
+
 def _name(*parts: str) -> str:
     return ".".join(parts).replace("/", ":")
 
@@ -91,8 +96,7 @@ def _needs(task: Task) -> Counter[str]:
     needs = Counter(memory_mb=asked.memory_mb + asked.secrets_mb, vcpu=asked.cores)
     needs["cpu_mhz"] = asked.cpu or (0 if asked.cores else _DEFAULT_MHZ)
     for device in asked.devices:
-        # A name is type, vendor/type or vendor/type/model.
-        needs[device.name.split("/")[:2][-1]] += device.count
+        needs[devices.kind(device)] += device.count
     if min(needs.values()) < 0:
         raise ValueError("Resources: takes no negative amount")
     return needs
@@ -137,7 +141,6 @@ def _distinct_property(owner: str, rule: Rule) -> Group:
 
 def _warn_of_the_rest(group: TaskGroup, warn: Warn) -> None:
     asked = [task.resources for task in group.tasks]
-    devices = [device for each in asked for device in each.devices]
     features = {
         "Networks (ports and bandwidth)": group.networks or any(each.networks for each in asked),
         "Volumes": group.volumes,
@@ -145,9 +148,7 @@ def _warn_of_the_rest(group: TaskGroup, warn: Warn) -> None:
         "NUMA": any(each.numa.get("Affinity", "none") != "none" for each in asked),
         "pinning of Cores, which count as vcpu; their MHz depend on the node, and are not charged"
         " until the allocation is imported": any(each.cores for each in asked),
-        "a device's Constraints and Affinities": any(
-            device.constraints or device.affinities for device in devices
-        ),
+        "a device's Affinities": any(one.affinities for each in asked for one in each.devices),
     }
     for feature, is_used in features.items():
         if is_used:

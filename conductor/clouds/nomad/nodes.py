@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from conductor.clouds.nomad import jobs
+from conductor.clouds.nomad import devices, jobs
 from conductor.clouds.nomad.records import Allocation, Lifecycle, Node, Resources
 from conductor.clouds.units import KIB, round_down, round_up
 from conductor.files.report import Warn, explain
@@ -34,13 +34,15 @@ def host(node: Node, warn: Warn) -> Host:
     if has.cpu.total_cpu_cores:
         kept = min(len(reserved.cpu.reserved_cpu_cores), has.cpu.total_cpu_cores)
         inventory["vcpu"] = {"total": has.cpu.total_cpu_cores, "reserved": kept}
-    devices = Counter(
-        device.type for device in has.devices for unit in device.instances if unit.healthy
+    counts = Counter(
+        group.type for group in has.devices for unit in group.instances if unit.healthy
     )
-    for kind, models in Counter(device.type for device in has.devices).items():
-        if models > 1:
-            warn(f"has several models of {kind}, which are counted as one resource")
-    return Host(name=node.name, inventory=inventory | devices, attributes=_attributes(node, has))
+    return Host(
+        name=node.name,
+        inventory=inventory | counts,
+        attributes=_attributes(node, has),
+        devices=devices.offered(has.devices, warn),
+    )
 
 
 def _attributes(node: Node, has: Resources) -> Json:
@@ -76,8 +78,8 @@ def cordon(node: Node) -> str | None:
     return None if node.scheduling_eligibility == "eligible" else "ineligible in Nomad"
 
 
-def adoption(allocation: Allocation, hosts: Mapping[str, str], warn: Warn) -> Adoption | None:
-    """`hosts` has the name of each node by its ID. None for an allocation that has ended."""
+def adoption(allocation: Allocation, hosts: Mapping[str, Host], warn: Warn) -> Adoption | None:
+    """`hosts` has each node by its ID. None for an allocation that has ended."""
     if allocation.client_status in _ENDED:
         return None
     if allocation.node_id not in hosts:
@@ -89,9 +91,17 @@ def adoption(allocation: Allocation, hosts: Mapping[str, str], warn: Warn) -> Ad
         (given.task_lifecycles.get(name) or Lifecycle(), _taken(task))
         for name, task in given.tasks.items()
     )
+    host = hosts[allocation.node_id]
+    groups = [group for task in given.tasks.values() for group in task.devices]
+    held = devices.held(groups, host)
+    if host.devices:
+        # One that has become unhealthy is not the host's, and must not be charged to another.
+        kinds = Counter(device["kind"] for device in held)
+        resources |= {group.type: kinds[group.type] for group in groups}
     return Adoption(
         instance_id=allocation.id,
-        host=hosts[allocation.node_id],
+        host=host.name,
+        devices=held,
         project=allocation.namespace or "default",
         resources=resources | {"disk_gb": round_up(given.shared.disk_mb, KIB)},
         **_rules(allocation, warn),
@@ -113,7 +123,9 @@ def _rules(allocation: Allocation, warn: Warn) -> Json:
         for group in job.task_groups:
             if group.name == allocation.task_group:
                 try:
-                    return jobs.rules(job, group, warn)
+                    asked = jobs.device_rules(group, warn)
+                    hardware = {"hardware": {"devices": asked}} if asked else {}
+                    return jobs.rules(job, group, warn) | hardware
                 except ValueError as error:
                     warn(f"is adopted without its job's rules: {explain(error)}")
                     return {}

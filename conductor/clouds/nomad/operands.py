@@ -30,10 +30,10 @@ def constraint(rule: Rule, warn: Warn) -> Constraint:
             if left.startswith("${") or operand not in _MIRRORED:
                 raise ValueError("an attribute on the right is not supported here")
             left, operand, right = right, _MIRRORED[operand], left
-        return _test(attribute(left), operand, right, warn)
+        return test(attribute(left), operand, right, warn)
 
 
-def _test(name: str, operand: str, value: str, warn: Warn) -> Constraint:
+def test(name: str, operand: str, value: str, warn: Warn) -> Constraint:
     match operand:
         case "=" | "==" | "is":
             return where(name, "=", value)

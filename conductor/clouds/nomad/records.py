@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import ConfigDict, Field
+from pydantic import AliasChoices, ConfigDict, Field
 
 from conductor.clouds.foreign import Foreign
 
@@ -33,7 +33,7 @@ class Spread(_Record):
 class DeviceRequest(_Record):
     name: str
     count: int = 1
-    constraints: list[Any] = Field(default_factory=list)
+    constraints: list[Rule] = Field(default_factory=list)
     affinities: list[Any] = Field(default_factory=list)
 
 
@@ -156,7 +156,17 @@ class Disk(_Record):
     disk_mb: int = 0
 
 
+class Quantity(_Record):
+    """A device's attribute."""
+
+    number: int | float | None = Field(None, validation_alias=AliasChoices("Int", "Float"))
+    unit: str = ""
+    string: str = ""
+    flag: bool | None = Field(None, alias="Bool")
+
+
 class DeviceInstance(_Record):
+    id: str = ""
     healthy: bool = False
 
 
@@ -165,6 +175,7 @@ class Device(_Record):
     type: str
     name: str
     instances: list[DeviceInstance] = Field(default_factory=list)
+    attributes: dict[str, Quantity] = Field(default_factory=dict)
     device_ids: list[str] = Field(default_factory=list, alias="DeviceIDs")
 
 

@@ -3,11 +3,13 @@
 from decimal import Decimal
 from xml.etree.ElementTree import Element
 
+from conductor.clouds.opennebula import pci, topology
 from conductor.clouds.opennebula.attributes import attributes
 from conductor.clouds.opennebula.datastores import Storage
 from conductor.clouds.opennebula.elements import ids, leaves, number, required
 from conductor.clouds.opennebula.expressions import CURRENT_VMS, SEARCH_PATH
 from conductor.clouds.units import KIB, round_down, round_up
+from conductor.clouds.withholding import Use
 from conductor.files.report import Warn
 from scheduler_worker.contract import Host
 from scheduler_worker.contract.fields import Json
@@ -28,14 +30,27 @@ def host(element: Element, cluster: Element | None, storage: Storage, warn: Warn
         "vcpu": round_down(max(number(element, "HOST_SHARE/MAX_CPU"), Decimal(0)), _PER_CPU),
         "memory_mb": round_down(max(number(element, "HOST_SHARE/MAX_MEM"), Decimal(0)), KIB),
     }
-    if element.find("HOST_SHARE/PCI_DEVICES/PCI") is not None:
-        warn("PCI_DEVICES are not counted")
     return Host(
         name=required(element, "NAME"),
         inventory=inventory | storage.inventory,
         attributes=_attributes(element, cluster, warn) | storage.attributes,
         pools=[space.name for space in storage.pools.values()],
     )
+
+
+def with_hardware(plain: Host, element: Element, warn: Warn) -> Host:
+    can_pin = plain.attributes.get("PIN_POLICY") == "PINNED"
+    if can_pin and plain.attributes.get("VMS_THREAD", "1") != "1":
+        warn("VMS_THREAD is not honoured: a thread is given to one VM")
+    numa = topology.nodes(element, can_pin)
+    devices = pci.offered(element, [node["id"] for node in numa])
+    return Host.model_validate(plain.to_json() | {"numa": numa, "devices": devices})
+
+
+def hardware_use(element: Element) -> Use:
+    found = topology.use(element)
+    found.devices = {pci.address(each) for each in pci.of_host(element) if not pci.is_free(each)}
+    return found
 
 
 def usage(element: Element, storage: Storage) -> Json:

@@ -1,9 +1,10 @@
 """A VM element as a request, or as an instance that already runs."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from xml.etree.ElementTree import Element
 
-from conductor.clouds.opennebula import expressions
+from conductor.clouds.opennebula import expressions, pci, topology
 from conductor.clouds.opennebula.datastores import Storage
 from conductor.clouds.opennebula.disks import disks
 from conductor.clouds.opennebula.elements import number, required, text
@@ -11,7 +12,7 @@ from conductor.clouds.opennebula.hosts import MEASURED
 from conductor.clouds.rules import flatten, unsupported
 from conductor.clouds.units import KIB, round_up
 from conductor.files.report import Warn, field
-from scheduler_worker.contract import Adoption, Constraint, Request
+from scheduler_worker.contract import Adoption, Constraint, Host, Request
 from scheduler_worker.contract.fields import Json
 
 # ACTIVE, SUSPENDED and POWEROFF: the states in which a VM is charged to its host.
@@ -22,15 +23,7 @@ _REQUIREMENTS = (
     "USER_TEMPLATE/SCHED_REQUIREMENTS",
     "USER_TEMPLATE/REQUIREMENTS",
 )
-# oned refuses to deploy on a host that lacks one of these.
-_HARDWARE = {
-    "TEMPLATE/TOPOLOGY/HUGEPAGE_SIZE": "huge pages",
-    "TEMPLATE/TOPOLOGY/NODE_AFFINITY": "NUMA placement",
-    "TEMPLATE/NUMA_NODE": "NUMA placement",
-    "TEMPLATE/PCI": "PCI passthrough",
-    "TEMPLATE/TOPOLOGY/PIN_POLICY": "CPU pinning",
-}
-_NOT_HONOURED = _HARDWARE | {
+_NOT_HONOURED = {
     "TEMPLATE/VMGROUP": "the rules of a VM group",
     "TEMPLATE/NIC/SCHED_REQUIREMENTS": "choosing a network",
     "USER_TEMPLATE/SCHED_DS_RANK": "ranking datastores",
@@ -44,12 +37,17 @@ def request(vm: Element, linked_clone_gb: float | None, warn: Warn) -> Request:
         warn("is already on a host in OpenNebula")
     spec = _spec(vm, linked_clone_gb, warn)
     rules = _constraints(vm, warn) + _datastore_constraints(vm)
-    rules += map(unsupported, _used(vm, _HARDWARE))
-    return Request(instance_ids=[instance_id(vm)], constraints=rules, **spec)
+    amounts, hardware, needs = _hardware(vm, warn)
+    spec["resources"] |= amounts
+    rules += map(unsupported, needs)
+    return Request(instance_ids=[instance_id(vm)], constraints=rules, **spec, **hardware)
 
 
 def adoption(
-    vm: Element, hosts: Mapping[str, Storage], linked_clone_gb: float | None, warn: Warn
+    vm: Element,
+    hosts: Mapping[str, tuple[Host, Storage]],
+    linked_clone_gb: float | None,
+    warn: Warn,
 ) -> Adoption | None:
     if required(vm, "STATE") not in ON_A_HOST:
         warn("is on no host, so it is left out; `conductor place --file` takes a pending VM")
@@ -64,7 +62,10 @@ def adoption(
             " import `onehost list -x` in the same command, or they would be counted twice"
         )
     spec = _spec(vm, linked_clone_gb, warn)
-    pools, datastore = hosts[host].pools, text(latest, "DS_ID")
+    definition, storage = hosts[host]
+    amounts, held = _held(vm, definition, warn)
+    spec["resources"] |= amounts
+    pools, datastore = storage.pools, text(latest, "DS_ID")
     if pools and datastore and "disk_gb" in spec["resources"]:
         if datastore in pools:
             spec["pools"] = {"disk_gb": pools[datastore].name}
@@ -73,14 +74,14 @@ def adoption(
             del spec["resources"]["disk_gb"]
     try:
         rules, on_disk = _constraints(vm, warn), _datastore_constraints(vm)
-        if on_disk and not hosts[host].is_described:
+        if on_disk and not storage.is_described:
             warn("is adopted without its datastore requirements; add `onedatastore list -x`")
             on_disk = []
         spec["constraints"] = rules + on_disk
     except ValueError as error:
         # The VM runs whatever its requirements say; they would matter only to a move.
         warn(f"is adopted without constraints: {error}")
-    return Adoption(instance_id=instance_id(vm), host=host, **spec)
+    return Adoption(instance_id=instance_id(vm), host=host, **spec, **held)
 
 
 def latest_history(vm: Element) -> Element | None:
@@ -98,6 +99,27 @@ def compute(vm: Element) -> Json:
 def instance_id(vm: Element) -> str:
     # Names need not be unique. This is what OpenNebula calls the VM on its hypervisor.
     return f"one-{required(vm, 'ID')}"
+
+
+def _hardware(vm: Element, warn: Warn) -> tuple[Json, Json, list[str]]:
+    """Further resources; a request's `numa` and `devices`; and what those cannot express."""
+    shape = topology.wanted(vm)
+    amounts, devices, needs = pci.wanted(vm, warn)
+    amounts["pcpu"] = shape.pinned
+    needs += shape.unsupported()
+    for need in needs:
+        warn(f"{need} is not honoured")
+    return dict(+amounts), {"numa": shape.numa(), "devices": devices}, needs
+
+
+def _held(vm: Element, host: Host, warn: Warn) -> tuple[Json, Json]:
+    """Further resources, and an adoption's fields for the very ones that oned gave the VM."""
+    amounts, hardware, _ = _hardware(vm, warn)
+    if not any(hardware.values()) and not amounts:
+        return {}, {}
+    devices = pci.held(vm, host)
+    amounts = dict(Counter(amounts) | Counter(device["kind"] for device in devices))
+    return amounts, {"numa": topology.held(vm, host), "devices": devices, "hardware": hardware}
 
 
 def _used(vm: Element, features: Mapping[str, str]) -> Iterator[str]:

@@ -1,8 +1,9 @@
 """OpenStack: a live Placement service, and what Nova knows from saved JSON."""
 
-from conductor.clouds.openstack import compute, instances, providers
+from conductor.clouds.openstack import compute, guests, instances, providers
 from conductor.clouds.openstack.placement import Snapshot
 from conductor.clouds.openstack.records import Saved
+from conductor.clouds.withholding import withhold
 from conductor.files.fleet import Fleet
 from conductor.files.report import Entry, Report
 
@@ -37,10 +38,12 @@ def add(
     for tree in shared:
         with report.at(place := f"Placement, provider {tree.name}") as warn:
             fleet.add_pool(place, providers.pool(tree, warn), usage=tree.usage)
+    in_use = {}
     for tree in hosts:
         with report.at(place := f"Placement, provider {tree.name}") as warn:
             if tree.classes:
-                host = compute.host(tree, shared, saved, warn)
+                host = compute.with_hardware(compute.host(tree, shared, saved, warn), tree, saved)
+                in_use[host.name] = compute.hardware_use(tree, saved)
                 uuid, cordon = tree.uuid, compute.cordon(tree, saved)
                 fleet.add_host(place, host, source_id=uuid, cordon=cordon, usage=tree.usage)
             else:
@@ -55,6 +58,7 @@ def add(
             found = instances.adoption(uuid, consumer, holdings[uuid], saved, groups, warn)
             if found:
                 fleet.add_instance(place, found)
+    withhold(fleet.data, in_use, report)
 
     for uuid in sorted(saved.servers.keys() - snapshot.consumers.keys()):
         report.warn(f"server {uuid}", "has no allocation in Placement, so it is left out")
@@ -77,11 +81,19 @@ def _point_out_gaps(snapshot: Snapshot, saved: Saved, report: Report) -> None:
                 f"is pinned to the zone {server.zone}, which has no host, so it cannot move; "
                 "add the aggregates, or give --default-zone",
             )
-    if not any(hypervisor.cpu_info for hypervisor in saved.hypervisors.values()):
-        for flavor in {flavor.name: flavor for flavor in saved.flavors.values()}.values():
-            if any(key.startswith("capabilities:cpu_info") for key in flavor.extra_specs or ()):
-                report.warn(
-                    f"flavor {flavor.name}",
-                    "tests cpu_info, which no hypervisor came with; use --cloud, or add "
-                    "`openstack --os-compute-api-version 2.87 hypervisor show` for each",
-                )
+    has_cpu_info = any(hypervisor.cpu_info for hypervisor in saved.hypervisors.values())
+    has_nodes = any(hypervisor.numa_topology for hypervisor in saved.hypervisors.values())
+    for flavor in {flavor.name: flavor for flavor in saved.flavors.values()}.values():
+        specs = flavor.extra_specs or {}
+        if not has_cpu_info and any(key.startswith("capabilities:cpu_info") for key in specs):
+            report.warn(
+                f"flavor {flavor.name}",
+                "tests cpu_info, which no hypervisor came with; use --cloud, or add "
+                "`openstack --os-compute-api-version 2.87 hypervisor show` for each",
+            )
+        if not has_nodes and guests.has_nodes(specs):
+            report.warn(
+                f"flavor {flavor.name}",
+                "needs NUMA nodes, which no hypervisor came with, so it fits nowhere; add "
+                "each one's numa_topology from Nova's database",
+            )

@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from conductor.clouds.openstack import providers
+from conductor.clouds.openstack import providers, topology
 from conductor.clouds.openstack.providers import Tree
 from conductor.clouds.openstack.records import Aggregate, Hypervisor, Saved
+from conductor.clouds.withholding import Use
 from conductor.files.report import Warn
 from scheduler_worker.contract import Host
 from scheduler_worker.contract.fields import Json
@@ -55,6 +56,27 @@ def host(tree: Tree, shared: list[Tree], saved: Saved, warn: Warn) -> Host:
         pools=[pool.name for pool in pools],
         projects=sorted(projects),
     )
+
+
+def with_hardware(plain: Host, tree: Tree, saved: Saved) -> Host:
+    """With its very threads and devices, for a cell that chooses them."""
+    record = plain.to_json()
+    for kind in tree.units.kinds:
+        count = sum(device["kind"] == kind for device in tree.units.offered)
+        record["inventory"][kind] = {"total": count, "max_unit": plain.inventory[kind].max_unit}
+    numa = topology.nodes(_cells(tree, saved), plain.inventory, name_threads=True)
+    return Host.model_validate(record | {"numa": numa, "devices": tree.units.offered})
+
+
+def hardware_use(tree: Tree, saved: Saved) -> Use:
+    found = topology.use(_cells(tree, saved))
+    found.devices = {device["id"] for held in tree.units.held.values() for device in held}
+    return found
+
+
+def _cells(tree: Tree, saved: Saved) -> list[topology.HostCell]:
+    hypervisor = saved.hypervisors.get(tree.name)
+    return hypervisor.numa_topology if hypervisor else []
 
 
 def cordon(tree: Tree, saved: Saved) -> str | None:

@@ -1,14 +1,16 @@
 """A consumer in Placement as an instance, with the rules that Nova keeps for it."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 
-from conductor.clouds.openstack import flavors
+from conductor.clouds.openstack import devices, flavors, guests
 from conductor.clouds.openstack.placement import Consumer
 from conductor.clouds.openstack.providers import Tree
 from conductor.clouds.openstack.records import Saved, Server
 from conductor.clouds.rules import where
 from conductor.files.report import Warn, field
-from scheduler_worker.contract import Adoption, Constraint, Group
+from scheduler_worker.contract import Adoption, Group
+from scheduler_worker.contract.fields import Json
 
 
 def groups(saved: Saved, warn: Warn) -> dict[str, list[Group]]:
@@ -65,11 +67,12 @@ def adoption(
         resources=resources,
         pools=pools,
         groups=groups.get(uuid, []),
-        constraints=_constraints(server, saved, warn) if server else [],
+        devices=host.units.held.get(uuid, []),
+        **(_rules(server, resources, saved, warn) if server else {}),
     )
 
 
-def _constraints(server: Server, saved: Saved, warn: Warn) -> list[Constraint]:
+def _rules(server: Server, resources: Mapping[str, int], saved: Saved, warn: Warn) -> Json:
     """What a later move must respect."""
     for hint, value in server.hints.items():
         named = value if isinstance(value, list) else [value]
@@ -84,7 +87,24 @@ def _constraints(server: Server, saved: Saved, warn: Warn) -> list[Constraint]:
     if specs is None:
         warn(f"the extra specs of the flavor {server.flavor} are in none of the files")
     try:
-        return rules + flavors.constraints(specs or {}, warn)
+        return {
+            "constraints": rules + flavors.constraints(specs or {}, warn),
+            "hardware": _hardware(specs or {}, resources, saved, warn),
+        }
     except ValueError as error:
         warn(f"is adopted without its extra specs: {error}")
-        return rules
+        return {"constraints": rules}
+
+
+def _hardware(
+    specs: dict[str, str], resources: Mapping[str, int], saved: Saved, warn: Warn
+) -> Json | None:
+    numa = guests.of_allocation(guests.numa(specs), resources)
+    by_alias, needs = devices.by_alias(specs, saved.pci_aliases)
+    asked = [each for each in by_alias + flavors.in_groups(specs) if each.kind in resources]
+    rules, unlike = devices.rules(asked, numa is not None, warn)
+    if numa is None and guests.has_nodes(specs):
+        needs.append(guests.UNEVEN)
+    for need in needs + unlike:
+        warn(f"{need} is not honoured")
+    return {"numa": numa, "devices": rules} if numa or rules else None

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
+from conductor.clouds.openstack.devices import Units
 from conductor.clouds.openstack.placement import Provider, Stock
 from conductor.files.report import Warn
 from scheduler_worker.contract import Pool, limits
@@ -44,6 +45,10 @@ class Tree:
             for uuid, allocation in provider.allocations.items():
                 consumers[uuid].update({k.lower(): v for k, v in allocation.resources.items()})
         return dict(consumers)
+
+    @cached_property
+    def units(self) -> Units:
+        return Units(self.uuid, self.providers)
 
     @property
     def usage(self) -> Json:
@@ -93,7 +98,7 @@ def _inventory(name: str, stocks: list[Stock], warn: Warn) -> Json:
     # Always stated, because Placement's default is no limit where ours is the total.
     max_unit = min(max(stock.max_unit for stock in stocks), limits.MAX_AMOUNT)
     if len(stocks) > 1:
-        warn(f"{name} of several nested providers is summed; which one a VM gets is not chosen")
+        warn(f"{name} of several nested providers is summed, and one VM may get it from several")
         sizes = [int((stock.total - stock.reserved) * stock.allocation_ratio) for stock in stocks]
         return {"total": sum(sizes), "max_unit": min(max_unit, max(sizes))}
     [stock] = stocks

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import AliasChoices, AliasPath, BeforeValidator, ConfigDict, Field
 
 from conductor.clouds.foreign import Foreign
+from conductor.clouds.openstack.topology import HostCells
 from conductor.files.report import Entry, Report
 from scheduler_worker.contract.fields import Json
 
@@ -17,6 +18,7 @@ _TELLTALES = {
     "server_group": ({"ID", "Policy"}, {"ID", "Policies"}, {"id", "members"}),
     "server": ({"ID", "Status", "Networks"}, {"id", "status", "flavor"}),
     "hypervisor": ({"Hypervisor Hostname"}, {"hypervisor_hostname"}),
+    "pci_alias": ({"name", "vendor_id"}, {"name", "product_id"}, {"name", "resource_class"}),
     "resource_provider": ({"uuid", "generation"},),
 }
 
@@ -65,6 +67,17 @@ class Flavor(_Record):
     )
 
 
+class PciAlias(_Record):
+    """A value of `[pci] alias` in nova.conf."""
+
+    name: str
+    vendor_id: str = ""
+    product_id: str = ""
+    resource_class: str = ""
+    traits: str = ""
+    numa_policy: str = "legacy"
+
+
 class Aggregate(_Record):
     name: str = _named("name", "Name")
     uuid: str = _named("uuid", "UUID", default="")
@@ -104,6 +117,8 @@ class Hypervisor(_Record):
     state: str = _named("state", "State", default="up")
     status: str = "enabled"
     cpu_info: Annotated[Json, BeforeValidator(_decoded)] = Field(default_factory=dict)
+    numa_topology: HostCells = Field(default_factory=list)
+    """Only Nova's database has it."""
 
 
 @dataclass
@@ -114,6 +129,7 @@ class Saved:
     flavors: dict[str, Flavor] = field(default_factory=dict)
     """By name and by ID."""
     hypervisors: dict[str, Hypervisor] = field(default_factory=dict)
+    pci_aliases: list[PciAlias] = field(default_factory=list)
     server_groups: dict[str, ServerGroup] = field(default_factory=dict)
     servers: dict[str, Server] = field(default_factory=dict)
     default_zone: str = ""
@@ -134,8 +150,10 @@ class Saved:
                         hypervisor = Hypervisor.model_validate(entry.data)
                         # `hypervisor show` adds to `hypervisor list`, in either order.
                         known = saved.hypervisors.get(hypervisor.name, hypervisor)
-                        stated = hypervisor.model_dump(exclude_unset=True)
+                        stated = {k: getattr(hypervisor, k) for k in hypervisor.model_fields_set}
                         saved.hypervisors[hypervisor.name] = known.model_copy(update=stated)
+                    case "pci_alias":
+                        saved.pci_aliases.append(PciAlias.model_validate(entry.data))
                     case "server_group":
                         group = ServerGroup.model_validate(entry.data)
                         saved.server_groups[group.id] = group

@@ -14,6 +14,8 @@ from tests.support.servers import accepts, free_port
 
 HOSTS = ("host1", "host2", "host3", "host4")
 NUMA_HOST = "host4"
+PINNABLE = {0: {32, 33, 34, 35, 36, 37}, 1: {38, 39, 40}}
+"""That host's dedicated CPUs, by node."""
 VCPUS = 32
 PATIENCE_S = 600
 """For everything that should happen, so that a busy machine is slow and nothing worse."""

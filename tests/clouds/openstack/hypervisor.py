@@ -6,7 +6,7 @@ from pathlib import Path
 from nova import conf, exception, objects
 from nova.virt import fake
 
-from tests.clouds.openstack.cloud import NUMA_HOST, VCPUS
+from tests.clouds.openstack.cloud import NUMA_HOST, PINNABLE, VCPUS
 
 
 def told(what):
@@ -22,8 +22,17 @@ class Driver(fake.FakeDriverWithoutFakeNodes):  # keeps its node's UUID over a r
     def get_available_resource(self, nodename):
         resources = super().get_available_resource(nodename)
         if nodename == NUMA_HOST:
-            resources["numa_topology"] = objects.NUMATopology(cells=[self._node()])._to_json()
+            cells = [self._node(number) for number in PINNABLE]
+            resources["numa_topology"] = objects.NUMATopology(cells=cells)._to_json()
         return resources
+
+    def update_provider_tree(self, provider_tree, nodename, allocations=None):
+        super().update_provider_tree(provider_tree, nodename, allocations)
+        if nodename == NUMA_HOST:
+            inventory = provider_tree.data(nodename).inventory
+            total = sum(map(len, PINNABLE.values()))
+            inventory["PCPU"] = inventory["VCPU"] | {"total": total, "max_unit": total}
+            provider_tree.update_inventory(nodename, inventory)
 
     def spawn(self, *args, **kwargs):
         while told("stall-builds"):
@@ -44,17 +53,22 @@ class Driver(fake.FakeDriverWithoutFakeNodes):  # keeps its node's UUID over a r
     def post_live_migration_at_destination(self, context, instance, *_, **__):
         super().spawn(context, instance, None, None, None, None)
 
-    def _node(self):
-        cpus = set(range(self.vcpus))
+    def _node(self, number):
+        each, memory_mb = self.vcpus // 2, self.memory_mb // 2
+        cpus = set(range(number * each, (number + 1) * each))
+        pages = {4: (memory_mb - 1024) * 256, 2048: 512}
         return objects.NUMACell(
-            id=0,
+            id=number,
             cpuset=cpus,
-            pcpuset=set(),
-            memory=self.memory_mb,
+            pcpuset=PINNABLE[number],
+            memory=memory_mb,
             cpu_usage=0,
             memory_usage=0,
             pinned_cpus=set(),
-            siblings=[{cpu} for cpu in cpus],
-            mempages=[objects.NUMAPagesTopology(size_kb=4, total=self.memory_mb * 256, used=0)],
-            socket=0,
+            siblings=[{cpu} for cpu in cpus | PINNABLE[number]],
+            mempages=[
+                objects.NUMAPagesTopology(size_kb=size, total=total, used=0, reserved=0)
+                for size, total in pages.items()
+            ],
+            socket=number,
         )

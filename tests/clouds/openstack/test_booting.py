@@ -63,7 +63,10 @@ def test_a_sites_own_filter_vetoes_and_the_explanation_says_so(live, api):
 
 
 def test_after_a_few_vetoes_we_choose_among_the_hosts_that_nova_passes(live, api):
-    numa = api.flavor(2, {"hw:numa_nodes": "1"})
+    # Guest nodes of unlike sizes are left to Nova's filter.
+    sizes = {"hw:numa_cpus.0": "0", "hw:numa_cpus.1": "1-2"}
+    sizes |= {"hw:numa_mem.0": "128", "hw:numa_mem.1": "384"}
+    numa = api.flavor(3, {"hw:numa_nodes": "2"} | sizes)
     uuid, host = api.boot(numa)
     assert host == NUMA_HOST
     assert "vetoed by Nova's NUMATopologyFilter: host1, host2, host3" in live.explain(uuid)

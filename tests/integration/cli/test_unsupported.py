@@ -6,7 +6,9 @@ import pytest
 
 from conductor.clouds import read_flavor
 from tests.support.opennebula import vm, xml
-from tests.support.shorthand import conductor, printed
+from tests.support.shorthand import conductor, host, printed
+
+VENDORS = ("10de", "1002")
 
 
 def flavor(folder, specs):
@@ -17,14 +19,16 @@ def flavor(folder, specs):
 
 @pytest.mark.parametrize("source", ["flavor", "OpenNebula"])
 def test_it_is_refused_or_else_the_event_warns(start_cell, tmp_path, source):
-    cell, fleet, machine = start_cell(), tmp_path / "fleet.csv", tmp_path / "vm.xml"
-    fleet.write_text("name,vcpu,memory_gb\nh1,8,8\n")
+    cell, fleet, machine = start_cell(), tmp_path / "fleet.json", tmp_path / "vm.xml"
+    gpus = [{"id": v, "kind": "gpu", "attributes": {"VENDOR": v, "CLASS": "0302"}} for v in VENDORS]
+    fleet.write_text(json.dumps(host("h1", vcpu=8, memory_mb=8192) | {"devices": gpus}))
     conductor(cell, f"import {fleet}")
-    machine.write_text(xml(VM=vm(9, PCI={"VENDOR": "10de"}).record))
-    flags, need = f"--file {machine}", "TEMPLATE/PCI (PCI passthrough)"
+    cards = [{"VENDOR": vendor, "CLASS": "0302"} for vendor in VENDORS]
+    machine.write_text(xml(VM=vm(9, PCI=cards).record))
+    flags, need = f"--file {machine}", "TEMPLATE/PCI (unlike gpu devices in one VM)"
     if source == "flavor":
-        flavors = flavor(tmp_path, {"hw:mem_page_size": "large"})
-        flags, need = f"--flavor m --flavors {flavors}", "hw:mem_page_size=large (huge pages)"
+        flavors = flavor(tmp_path, {"hw:pmem": "4GB"})
+        flags, need = f"--flavor m --flavors {flavors}", "hw:pmem=4GB (persistent memory)"
         count = f"capacity --no-loss --json {flags}"
         assert printed(conductor(cell, count))[0]["fits"] == 0
         assert printed(conductor(cell, f"{count} --allow-unsupported"))[0]["fits"] == 8
@@ -43,8 +47,7 @@ def test_it_is_refused_or_else_the_event_warns(start_cell, tmp_path, source):
 @pytest.mark.parametrize(
     ("key", "value", "is_refused"),
     [
-        ("hw:numa_nodes", "2", True),
-        ("hw:cpu_policy", "dedicated", True),
+        ("accel:device_profile", "fpga", True),
         ("pci_passthrough:alias", "a1:1", True),
         ("hw:mem_encryption", "True", True),
         ("hw:mem_encryption", "False", False),

@@ -18,7 +18,7 @@ class SmallCloud:
 
     def __init__(self, hosts):
         self.hosts, self.servers, self.held, self.generation = hosts, {}, {}, 0
-        self.shared = {}
+        self.shared, self.topologies = {}, {}
         self.while_reading = {}
         """What happens, once, just after a path is read."""
 
@@ -50,10 +50,10 @@ class SmallCloud:
         }
 
     def nodes(self):
-        return {
-            name: Node(Hypervisor(hypervisor_hostname=name), name, "cell1", False, False)
-            for name in self.hosts
-        }
+        def hypervisor(name):
+            return Hypervisor(hypervisor_hostname=name, numa_topology=self.topologies.get(name))
+
+        return {name: Node(hypervisor(name), name, "cell1", False, False) for name in self.hosts}
 
     def aggregates(self):
         return []

@@ -7,6 +7,8 @@ from typer.testing import CliRunner
 from conductor.clouds.openstack.live import command
 from conductor.clouds.openstack.live.choosing import Ask, RefusedError
 from conductor.clouds.openstack.live.specs import Description, Narrowing
+from scheduler_worker.contract.hardware import HeldNode
+from tests.support.openstack import nova_cell, nova_topology
 
 SMALL = Description(
     project="p",
@@ -27,7 +29,8 @@ SMALL = Description(
 class Call:
     """A request, for which Nova finds room for so many servers on each host."""
 
-    def __init__(self, count, room):
+    def __init__(self, count, room, description=SMALL):
+        self.description = description
         self.uuids, self.room, self.claimed, self.surveys = (
             [f"vm{n}" for n in range(count)],
             room,
@@ -36,7 +39,8 @@ class Call:
         )
 
     def translate(self):
-        return Ask("req", self.uuids, SMALL, Narrowing(cells=["cell1"]), False, True), self
+        narrowing = Narrowing(cells=["cell1"])
+        return Ask("req", self.uuids, self.description, narrowing, False, True), self
 
     def check(self, host):
         return None if [*self.claimed.values()].count(host) < self.room.get(host, 0) else "vetoed"
@@ -72,6 +76,23 @@ def test_a_refusal_leaves_nothing_claimed_on_either_side(cell, adapter):
     with pytest.raises(RefusedError, match="No host meets the request's rules: vetoed"):
         adapter.choose(call)
     assert (call.claimed, list(cell.client.items("instances"))) == ({}, [])
+
+
+def test_a_node_is_claimed_here_and_then_follows_the_one_that_nova_took(cell, nova, adapter):
+    def node_of(uuid):
+        return [each.node for each in cell.client.instance(uuid).numa]
+
+    nova.topologies["h3"] = nova_topology([nova_cell(0), nova_cell(1)])
+    adapter.follower.follow()
+    shaped = replace(SMALL, resources={"VCPU": 3}, numa={"nodes": 1})
+    call = Call(1, {"h3": 9}, shaped)
+    adapter.choose(call)
+    assert (call.claimed, call.surveys, node_of("vm0")) == ({"vm0": "h3"}, 0, [0])
+
+    nova.run("vm0", "h3", 3, numa=[HeldNode(node=1, resources={"vcpu": 3})])
+    adapter.follower.follow()
+    assert (node_of("vm0"), cell.client.instance("vm0").state) == ([1], "active")
+    assert [node.used["vcpu"] for node in cell.client.host("h3").numa] == [0, 3]
 
 
 def test_nova_chooses_when_no_worker_answers(cell, adapter):

@@ -51,7 +51,11 @@ def test_each_thread_is_reserved_shared_or_dedicated():
     }
     memory = {"memory_mb": {"total": 16384, "reserved": 512}}
     assert host["numa"] == [
-        {"id": 0, "inventory": {"vcpu": {"total": 6, "ratio": 4}} | memory, "pages": {"2048": 1024}},
+        {
+            "id": 0,
+            "inventory": {"vcpu": {"total": 6, "ratio": 4}} | memory,
+            "pages": {"2048": 1024},
+        },
         {
             "id": 1,
             "inventory": {"vcpu": {"total": 3, "ratio": 4}} | memory,
@@ -59,7 +63,11 @@ def test_each_thread_is_reserved_shared_or_dedicated():
             "pages": {"2048": 1024, str(GIB_KB): 4},
         },
     ]
-    assert host["attributes"] == {"cpu.arch": "x86_64", "cpu.vendor": "AMD", "cpu.model": "EPYC-Milan"}
+    assert host["attributes"] == {
+        "cpu.arch": "x86_64",
+        "cpu.vendor": "AMD",
+        "cpu.model": "EPYC-Milan",
+    }
 
 
 def test_odd_nodes_are_read_as_they_are():

@@ -2,6 +2,7 @@ import pytest
 
 from conductor.clouds import BadInput, read_fleet, read_requests
 from tests.support.constraints import holds
+from tests.support.nomad import GPUS, wants
 
 NODE = {
     "ID": "4f1c",
@@ -102,6 +103,32 @@ def test_live_allocations_are_adopted_into_their_jobs_groups(write, translate):
     assert instance.groups == translate(shop)[0][0].groups != []
     with pytest.raises(BadInput, match="import the node 4f1c in the same command"):
         read_fleet([allocations])
+
+
+def test_an_allocation_holds_its_very_devices_and_keeps_its_rule(write):
+    node = NODE | {"NodeResources": NODE["NodeResources"] | {"Devices": list(GPUS)}}
+    given = {"Vendor": "nvidia", "Type": "gpu", "Name": "T4", "DeviceIDs": ["t1", "ill"]}
+    running = {
+        "ID": "a1",
+        "NodeID": "4f1c",
+        "ClientStatus": "running",
+        "TaskGroup": "web",
+        "Job": job(wants("nvidia/gpu/T4", 2)),
+        "AllocatedResources": {"Tasks": {"vm": {"Devices": [given]}}},
+    }
+    data, warnings = read_fleet([write("all.json", [node, running])])
+    [instance] = data.instances
+    assert [each.id for each in data.hosts[0].devices] == ["t0", "t1", "a0"]
+    assert ([each.id for each in instance.devices], instance.resources["gpu"]) == (["t1"], 1)
+    rules = instance.hardware.devices["gpu"].constraints
+    assert ([*map(str, rules)], warnings) == (["vendor = nvidia", "model = T4"], [])
+
+
+def test_unlike_devices_of_one_type_are_warned_of(translate):
+    tasks = [wants(f"nvidia/gpu/{model}")["Tasks"][0] for model in ("T4", "A100")]
+    [request], [warning] = translate(job({"Tasks": tasks}))
+    assert [*map(str, request.devices["gpu"].constraints)] == ["vendor = nvidia"]
+    assert "unlike gpu devices" in warning
 
 
 def test_a_group_is_one_request_with_nomads_defaults(translate):

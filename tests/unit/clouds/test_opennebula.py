@@ -119,15 +119,6 @@ def test_a_rank_is_mapped_or_warned_of(write, rank, strategy):
     assert [rank in warning for warning in warnings] == ([] if strategy else [True])
 
 
-def test_pinning_and_huge_pages_are_warned_of_by_name(write):
-    topology = "<TOPOLOGY><PIN_POLICY>CORE</PIN_POLICY><HUGEPAGE_SIZE>2</HUGEPAGE_SIZE></TOPOLOGY>"
-    _, warnings = read_requests(write("v.xml", vm(template=topology)))
-    assert warnings == [
-        "v.xml, VM 9: TEMPLATE/TOPOLOGY/HUGEPAGE_SIZE (huge pages) is not honoured",
-        "v.xml, VM 9: TEMPLATE/TOPOLOGY/PIN_POLICY (CPU pinning) is not honoured",
-    ]
-
-
 def test_broken_requirements_stop_a_request_but_not_an_adoption(write):
     path = write("v.xml", vm(state=3, user="<SCHED_REQUIREMENTS>A == 1</SCHED_REQUIREMENTS>"))
     with pytest.raises(BadInput, match="VM 9: USER_TEMPLATE/SCHED_REQUIREMENTS: has a syntax"):

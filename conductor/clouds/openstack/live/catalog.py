@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from conductor.clouds.openstack import compute, placement, providers
+from conductor.clouds.openstack import compute, placement, providers, topology
 from conductor.clouds.openstack.live.cloud import Cloud, Node
 from conductor.clouds.openstack.placement import Provider
 from conductor.clouds.openstack.providers import Tree
@@ -75,10 +75,13 @@ class Catalog:
         host = compute.host(self.hosts[name], self.pools, self._saved, warn)
         node = self.nodes.get(name)
         ours = {CELL: node.cell, FAILED_BUILDS: node.failed_builds} if node else {}
+        # nova-compute picks the threads, and Placement the devices, so the ledger names neither.
+        cells = node.hypervisor.numa_topology if node else []
+        numa = topology.nodes(cells, host.inventory, name_threads=False)
         # Whether `filter_tenant_id` closes a host depends on Nova's filters, which see to it.
-        changes = {"attributes": host.attributes | ours, "projects": []}
-        return host.model_copy(
-            update=changes | {"source": SOURCE, "source_id": self.hosts[name].uuid}
+        changes = {"attributes": host.attributes | ours, "projects": [], "numa": numa}
+        return Host.model_validate(
+            host.to_json() | changes | {"source": SOURCE, "source_id": self.hosts[name].uuid}
         )
 
     def cordon(self, name: str) -> str | None:

@@ -1,11 +1,12 @@
 """What the adapter asks of a running Nova, in terms that need none of Nova's classes."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol
 
 from conductor.clouds.openstack.records import Aggregate, Hypervisor
 from scheduler_worker.contract import Spec
+from scheduler_worker.contract.hardware import HeldNode
 
 
 class Node(NamedTuple):
@@ -29,6 +30,8 @@ class Server(NamedTuple):
     migration: str | None = None
     """Its latest, which holds the source's allocation while it moves."""
     updated: datetime | None = None
+    numa: Sequence[HeldNode] = ()
+    """What nova-compute gave it on each of its host's NUMA nodes."""
 
 
 class Cloud(Protocol):
@@ -55,4 +58,4 @@ class Cloud(Protocol):
         """None if it was deleted, or never was a server."""
 
     def describe(self, uuid: str, zones: Collection[str]) -> Spec:
-        """A server's project, groups, labels and rules, without resources."""
+        """A server's project, groups, labels, rules and shape."""

@@ -7,7 +7,7 @@ no difference who placed a server, or for how long nobody was looking.
 import logging
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 
@@ -123,7 +123,9 @@ class Follower:
         for name in hosts:
             tree = self.catalog.hosts.get(name)
             held = dict(tree.consumers) if tree else {}
-            for record in self._on_host(name):
+            records = self._on_host(name)
+            nodes_differ = self._nodes_differ(name, records)
+            for record in records:
                 consumer, is_leftover, _ = record.instance_id.partition("@")
                 if is_leftover:
                     leftovers[consumer][record.instance_id] = record
@@ -133,6 +135,7 @@ class Follower:
                     held.pop(consumer, None) != local
                     or record.state != "active"
                     or consumer in news
+                    or nodes_differ
                     or any(group["name"] not in groups for group in record.groups)
                 ):
                     suspects.add(consumer)
@@ -145,6 +148,17 @@ class Follower:
                     unsettled.remove(consumer)
         self._unsettled = unsettled
         self._metrics.unsettled.set(len(unsettled))
+
+    def _nodes_differ(self, name: str, records: list[Instance]) -> bool:
+        """Whether nova-compute counts its NUMA nodes otherwise than these records would."""
+        ours: Counter[int] = Counter()
+        for record in records:
+            ours.update(
+                {each.node: round(each.resources.get("memory_mb", 0)) for each in record.numa}
+            )
+        node = self.catalog.nodes.get(name)
+        cells = node.hypervisor.numa_topology if node else []
+        return any(cell.memory_usage != ours[cell.id] for cell in cells)
 
     def _on_host(self, name: str) -> list[Instance]:
         with tolerating(f"host {name}"):

@@ -6,7 +6,7 @@ with an operation under way is left alone. Writes name the claim that was read, 
 """
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -17,6 +17,7 @@ from conductor.clouds.openstack.live.migrating import Migrator
 from conductor.clouds.openstack.live.specs import is_our_label
 from conductor.clouds.openstack.placement import Allocation
 from scheduler_worker.contract import Adoption, Instance, Spec
+from scheduler_worker.contract.hardware import AssignedNode, HeldNode, check_held
 from scheduler_worker.contract.instances import Destination
 
 OUR_CLAIMS = "nova-"
@@ -51,7 +52,7 @@ class Servers:
                 record = self._rest(uuid, record, site, catalog)
         elif server and (site := _on(server.node, own)):
             if not (record and self._move_goes_on(record, server, site, catalog)):
-                record = self._rest(uuid, record, site, catalog)
+                record = self._rest(uuid, record, site, catalog, _on_nodes(server, site, catalog))
         elif record:
             self._client.release(uuid, record.claim)
             _log.info("Released %s, which Nova no longer has on a host", uuid)
@@ -99,19 +100,33 @@ class Servers:
             record, server, nodes[site.host], nodes[record.moving_to.host]
         )
 
-    def _rest(self, uuid: str, record: Instance | None, site: Site, catalog: Catalog) -> Instance:
-        """Make the ledger say that the server runs at this site, and is going nowhere."""
+    def _rest(
+        self,
+        uuid: str,
+        record: Instance | None,
+        site: Site,
+        catalog: Catalog,
+        numa: Sequence[HeldNode] | None = None,
+    ) -> Instance:
+        """Make the ledger say that the server runs at this site, and is going nowhere.
+
+        `numa`, once it is known, is where nova-compute has put it, whichever nodes we claimed.
+        """
         client, spec = self._client, self._cloud.describe(uuid, catalog.zone_names)
         if record and record.moving_to:
             end = client.confirm if _is_at(record.moving_to, site) else client.abort
             record = end(uuid, str(record.claim))
-        if record and _is_at(record, site):
+        if record and _is_at(record, site) and (numa is None or _lie(numa) == _lie(record.numa)):
             if record.state == "held":
                 record = client.confirm(uuid, str(record.claim))
             return self._refresh(record, spec)
         theirs = {k: v for k, v in record.labels.items() if not is_our_label(k)} if record else {}
+        hardware = {
+            "numa": numa or [],
+            "hardware": {"numa": spec.numa} if numa or spec.numa else None,
+        }
         vm = Adoption.model_validate(
-            spec.to_json() | site._asdict() | {"labels": theirs | spec.labels}
+            spec.to_json() | site._asdict() | hardware | {"labels": theirs | spec.labels}
         )
         if record:
             client.release(uuid, record.claim)
@@ -158,6 +173,21 @@ def _on(host: str | None, sites: list[Site]) -> Site | None:
 
 def _is_at(end: Destination, site: Site) -> bool:
     return (end.host, end.resources, end.pools) == site
+
+
+def _on_nodes(server: Server, site: Site, catalog: Catalog) -> Sequence[HeldNode] | None:
+    """None if Nova's records of it disagree, as they can on a host without such nodes."""
+    node = catalog.nodes.get(site.host)
+    known = {cell.id for cell in node.hypervisor.numa_topology} if node else set()
+    try:
+        check_held(server.numa, [], site.resources)
+    except ValueError:
+        return None
+    return server.numa if known.issuperset(each.node for each in server.numa) else None
+
+
+def _lie(nodes: Sequence[HeldNode] | Sequence[AssignedNode]) -> dict[int, object]:
+    return {each.node: (each.resources, each.page_kb) for each in nodes}
 
 
 def _is_ours(record: Instance) -> bool:

@@ -8,11 +8,12 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from conductor.clouds.openstack import flavors
+from conductor.clouds.openstack import flavors, guests
 from conductor.clouds.openstack.live.catalog import FAILED_BUILDS, Catalog
 from conductor.clouds.rules import where
 from scheduler_worker.contract import Group, Preference, Spec, limits
 from scheduler_worker.contract.errors import printable
+from scheduler_worker.contract.fields import Json
 
 _OUR_LABEL = re.compile(r"(flavor|image|image_id|metadata)(\..*)?")
 _SECRET = re.compile(r"pass(w|phrase|\b|_)|pwd|secret|token|credential|(\b|_)key\b|apikey", re.I)
@@ -40,6 +41,8 @@ class Description:
     matches_aggregates: bool
     """Whether the site runs AggregateInstanceExtraSpecsFilter."""
     avoids_failing_hosts: bool
+    numa: Json | None = None
+    """As a request's. None too for guest nodes of unlike sizes."""
 
     def spec(self, zones: Collection[str]) -> Spec:
         specs = {f"trait:{name}": need for name, need in sorted(self.traits.items())}
@@ -47,9 +50,11 @@ class Description:
             specs |= {k: v for k, v in sorted(self.extra_specs.items()) if _is_plain_match(k, v)}
         # Nova lets a server go anywhere if its zone has no host.
         zone = [where("zone", "=", self.zone)] if self.zone in zones else []
+        resources = {name.lower(): amount for name, amount in self.resources.items() if amount}
         return Spec(
             project=self.project,
-            resources={name.lower(): amount for name, amount in self.resources.items() if amount},
+            resources=resources,
+            numa=guests.of_allocation(self.numa, resources),
             constraints=[*zone, *flavors.constraints(specs, lambda _: None)],
             preferences=[_AVOID_FAILING_HOSTS] if self.avoids_failing_hosts else [],
             groups=[self.group] if self.group else [],

@@ -16,12 +16,20 @@ from nova.scheduler.client import report
 from oslo_utils import timeutils
 from sqlalchemy import or_, select
 
+from conductor.clouds.openstack import topology
 from conductor.clouds.openstack.live.cloud import Node, Server
 from conductor.clouds.openstack.live.inside import describing
 from conductor.clouds.openstack.records import Aggregate, Hypervisor
 from scheduler_worker.contract import Spec
 
 _MICROVERSION = "1.39"
+_OF_HYPERVISOR = (
+    "hypervisor_hostname",
+    "hypervisor_type",
+    "hypervisor_version",
+    "cpu_info",
+    "numa_topology",
+)
 _AT_REST = {
     "finished",
     "confirmed",
@@ -111,16 +119,19 @@ class Databases:
             return None
         if mapping.cell_mapping is None:
             return Server(None, "building", busy=True) if _build_request(uuid) else None
-        vm, move = models.Instance, models.Migration
+        vm, extra, move = models.Instance, models.InstanceExtra, models.Migration
         with self._in_cell(mapping) as cell:
-            columns = select(vm.node, vm.vm_state, vm.task_state, vm.updated_at)
+            columns = select(
+                vm.node, vm.vm_state, vm.task_state, vm.updated_at, extra.numa_topology
+            )
+            columns = columns.outerjoin(extra, extra.instance_uuid == vm.uuid)
             found = _rows(cell, columns.where(vm.uuid == uuid, vm.deleted == 0))
             columns = select(move.uuid, move.status, move.created_at, move.updated_at)
             latest = columns.where(move.instance_uuid == uuid).order_by(move.id.desc()).limit(1)
             moves = _rows(cell, latest)
         if not found:
             return None
-        [(node, state, task, updated)] = found
+        [(node, state, task, updated, numa)] = found
         # Nova ends a server's task a moment before it has recorded where the server went.
         ending = any(
             each.status not in _AT_REST
@@ -128,7 +139,8 @@ class Databases:
             for each in moves
         )
         busy = task is not None or state == "building" or ending
-        return Server(node, state, busy, moves[0].uuid if moves else None, updated)
+        migration = moves[0].uuid if moves else None
+        return Server(node, state, busy, migration, updated, () if busy else topology.held(numa))
 
     def describe(self, uuid: str, zones: Collection[str]) -> Spec:
         instance = self.instance(uuid)
@@ -148,10 +160,7 @@ class Databases:
             return objects.Instance.get_by_uuid(cell, uuid, expected_attrs=["metadata", "flavor"])
 
     def _node(self, row: Mapping[str, Any], service: Any, cell: str) -> Node:
-        hypervisor = {
-            name: row[name]
-            for name in ("hypervisor_hostname", "hypervisor_type", "hypervisor_version", "cpu_info")
-        } | {
+        hypervisor = {name: row[name] for name in _OF_HYPERVISOR} | {
             "state": "up" if self._services.service_is_up(service) else "down",
             "status": "disabled" if service.disabled else "enabled",
         }

@@ -4,10 +4,14 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 import nova.conf
+from nova import objects
 from nova.scheduler import utils
+from nova.virt import hardware
 
+from conductor.clouds.openstack.guests import LARGEST_SMALL_PAGE_KB
 from conductor.clouds.openstack.live.specs import Description, Narrowing
 from scheduler_worker.contract import Group
+from scheduler_worker.contract.fields import Json
 
 CONF = nova.conf.CONF
 
@@ -35,6 +39,7 @@ def description(spec: Any, metadata: Mapping[str, str]) -> Description:
         metadata=metadata,
         matches_aggregates="AggregateInstanceExtraSpecsFilter" in filters.enabled_filters,
         avoids_failing_hosts=filters.build_failure_weight_multiplier > 0,
+        numa=_numa(spec.flavor, properties),
     )
 
 
@@ -52,6 +57,18 @@ def narrowing(spec: Any, enabled_cells: Collection[str]) -> Narrowing:
         aggregates=[choice.split(",") for choice in _field(target, "aggregates") or ()],
         forbidden_aggregates=_field(target, "forbidden_aggregates") or (),
     )
+
+
+def _numa(flavor: Any, properties: Any) -> Json | None:
+    """Which threads are siblings is left to Nova, which picks them."""
+    image = objects.ImageMeta(properties=properties or objects.ImageMetaProps())
+    guest = hardware.numa_get_constraints(flavor, image)
+    if not guest or len({(len(c.cpuset), len(c.pcpuset), c.memory) for c in guest.cells}) > 1:
+        return None
+    size = guest.cells[0].pagesize or 0
+    words = {hardware.MEMPAGES_LARGE: "large", hardware.MEMPAGES_ANY: "any"}
+    page_kb = int(size) if size > LARGEST_SMALL_PAGE_KB else words.get(size)
+    return {"nodes": len(guest.cells), "page_kb": page_kb}
 
 
 def _group(group: Any) -> Group | None:
