@@ -10,7 +10,7 @@ export PYTHON
 demo: .venv/installed
 	@$(BIN)/conductor demo
 
-test: lint | test-servers
+test: lint .venv/installed-libvirt | test-servers
 	@$(BIN)/python -m compileall -q conductor scheduler_worker  # the tests start them hundreds of times
 	$(BIN)/pytest -q -n 3 --dist loadgroup --no-loadscope-reorder
 
@@ -53,6 +53,11 @@ $(BIN)/pip: | demo-servers
 	@echo "Installing vm-scheduler into .venv"
 	@$(BIN)/pip install -q --disable-pip-version-check -e .
 	@touch $@
+
+# Apart from the other tools, since it compiles against libvirt. Without it the agent's tests are skipped.
+.venv/installed-libvirt: .venv/installed-dev | test-servers
+	@if pkg-config --exists libvirt 2>/dev/null; then \
+		CFLAGS=-O0 $(BIN)/pip install -q --disable-pip-version-check -e '.[libvirt]' && touch $@; fi
 
 $(CLOUDS)/installed: pyproject.toml | demo-servers
 	@echo "Installing Nova, Placement and vm-scheduler into $(CLOUDS)"

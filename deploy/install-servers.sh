@@ -34,6 +34,13 @@ done <<LIST
 $needs
 LIST
 "${PYTHON:-python3}" -c 'import ensurepip' 2>/dev/null || missing="$missing python3-venv:python"
+if [ "$1" = test ]; then
+  # What pip needs to compile libvirt's binding, for the agent's tests. No daemon comes with it.
+  has cc || missing="$missing gcc:- libc6-dev:-"
+  has pkg-config && pkg-config --exists libvirt || missing="$missing pkg-config:- libvirt-dev:-"
+  headers='import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")'
+  "${PYTHON:-python3}" -c "$headers" 2>/dev/null || missing="$missing python3-dev:-"
+fi
 [ -n "$missing" ] || exit 0
 
 with_apt() {

@@ -43,7 +43,7 @@ def withhold(data: ImportData, reported: Mapping[str, Use], report: Report) -> N
             with report.at(f"host {host.name}") as warn:
                 data.hosts[index] = _less(host, reported[host.name], explained[host.name])
                 if data.hosts[index] != host:
-                    warn("has hardware in use by no imported VM, which is left out of its own")
+                    warn("has hardware in use by no imported VM, which is left out")
             for device in host.devices:
                 data.host_usage.get(host.name, {}).pop(device.kind, None)
 

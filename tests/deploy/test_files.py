@@ -65,7 +65,7 @@ def test_the_prometheus_configurations_are_valid(tmp_path):
         assert jobs == ["conductor", "scheduler-worker"]
 
 
-@pytest.mark.parametrize("name", ["scheduler-conductor.service", "scheduler-worker@.service"])
+@pytest.mark.parametrize("name", [unit.name for unit in sorted(DEPLOY.glob("systemd/*.service"))])
 def test_the_systemd_units_are_valid(name, tmp_path):
     text = (DEPLOY / "systemd" / name).read_text()
     unit = tmp_path / name.replace("@", "@8643")

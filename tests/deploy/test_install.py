@@ -8,7 +8,8 @@ import pytest
 from tests.deploy.shipped import DEPLOY
 
 SERVERS = ["redis-server", "rabbitmq-server", "prometheus", "prometheus-alertmanager"]
-DEBIAN = [*SERVERS, "git", "systemd", "chromium"]
+LIBVIRT = ["gcc", "libc6-dev", "pkg-config", "libvirt-dev"]
+DEBIAN = [*SERVERS, *LIBVIRT, "git", "systemd", "chromium"]
 
 
 @pytest.fixture
@@ -47,6 +48,11 @@ def test_it_installs_only_what_is_missing_and_turns_off_only_those_services(inst
     assert [call.split()[-1] for call in calls if "disable" in call] == SERVERS[1:]
 
 
+def test_it_leaves_a_compiler_and_libvirt_that_are_there(install):
+    _, calls = install("test", **apt(DEBIAN), cc=":", pkg_config=":")
+    assert installed(calls) == sorted({*DEBIAN} - {*LIBVIRT})
+
+
 def test_it_does_nothing_when_all_is_there(install):
     done, calls = install("demo", **apt(DEBIAN), redis_server=":")
     assert (done.returncode, done.stdout) == (0, "")
@@ -54,7 +60,7 @@ def test_it_does_nothing_when_all_is_there(install):
 
 
 def test_it_copes_with_promtool_apart_and_no_chromium(install):
-    offered = [*DEBIAN[:-1], "promtool", "python3-venv"]
+    offered = [*DEBIAN[:-1], "promtool", "python3-venv", "python3-dev"]
     done, calls = install("test", **apt(offered), python3="false")
     assert done.returncode == 0
     assert "apt has no chromium" in done.stderr

@@ -27,6 +27,7 @@ def node(number, cores, used_gb=0):
 
 # VM 7 has the core of thread 0, 1 GiB of pages and the first card; thread 7 is isolated.
 SHARE = {
+    "DATASTORES": {"DS": {"ID": 0, "TOTAL_MB": 1024, "FREE_MB": 1024}},
     "NUMA_NODES": {
         "NODE": [node(0, ["0:7,4:-1", "1:-1,5:-1"], 1), node(1, ["2:-1,6:-1", "3:-1,7:-2"])]
     },
