@@ -80,7 +80,10 @@ class Cloud:
 
     def alike(self, vms: list[Vm], hosts: set[str]) -> Iterable[set[str]]:
         """The hosts, in sets on which these VMs have the same needs."""
-        if any(vm.hardware or self._local.intersection(vm.datastores) for vm in vms):
+        if any(
+            vm.hardware.devices or vm.hardware.nodes or self._local.intersection(vm.datastores)
+            for vm in vms
+        ):
             return [{host} for host in sorted(hosts)]
         by_cluster = defaultdict(set)
         for host in sorted(hosts):

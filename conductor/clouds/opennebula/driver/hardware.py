@@ -20,8 +20,9 @@ class Wanted(NamedTuple):
     devices: list[pci.Fields]
     topology: Topology
 
-    def __bool__(self) -> bool:
-        return bool(self.devices or self.topology.nodes)
+    @property
+    def nodes(self) -> list[tuple[int, int]]:
+        return self.topology.nodes
 
 
 def wanted(vm: Element) -> Wanted:
@@ -50,7 +51,7 @@ class Hardware:
             alike = [key for key, has in self._devices.items() if device.items() <= has.items()]
             yield Need("no such PCI device free", 1, alike)
         vm = wanted.topology
-        for cpus, memory_kb in vm.nodes:
+        for cpus, memory_kb in wanted.nodes:
             if cpus:
                 threads = cpus * self._threads_in_core if vm.whole_cores else cpus
                 yield Need("too few CPUs to pin on a NUMA node", threads, self._on("threads", vm))
