@@ -69,10 +69,13 @@ def read_requests(
 
 def read_flavor(path: Path, name: str) -> tuple[Spec, list[str]]:
     """What the flavor with this ID, or else this name, asks for, and any warnings."""
-    report, known = Report(), []
+    report, known, aliases = Report(), [], []
     for entry in loading.entries(path, report):
         with report.at(entry.place):
-            known.append(nova.Flavor.model_validate(entry.data))
+            if nova.kind(entry) == "pci_alias":
+                aliases.append(nova.PciAlias.model_validate(entry.data))
+            else:
+                known.append(nova.Flavor.model_validate(entry.data))
     report.check()
     found = [f for f in known if f.id == name] or [f for f in known if f.name == name]
     spec = Spec()
@@ -82,9 +85,7 @@ def read_flavor(path: Path, name: str) -> tuple[Spec, list[str]]:
             raise ValueError(f"is not in the file; the nearest: {', '.join(nearest) or 'none'}")
         if any(flavor != found[0] for flavor in found):
             raise ValueError(f"names several flavors, with IDs {', '.join(f.id for f in found)}")
-        spec = flavors.spec(found[0], warn)
-        rules = [*spec.constraints, *flavors.unmodelled(found[0])]
-        spec = Spec(resources=spec.resources, constraints=rules)
+        spec = flavors.spec(found[0], aliases, warn)
     return spec, report.finish()
 
 
