@@ -73,27 +73,30 @@ def _page_kb(domain: Element, host: Host) -> int:
         return 0
     if (page := domain.find("memoryBacking/hugepages/page")) is not None:
         return kib(page, "size")
-    return min((int(size) for node in host.numa for size in node.pages), default=0)
+    return min((size for node in host.numa for size in node.pages), default=0)
 
 
 def _memory(
     domain: Element, host: Host, pinned_on: list[int], page_kb: int, warn: Warn
 ) -> Counter[int]:
-    """KiB by node: where it is bound, or else beside its threads. None if it is free to roam."""
+    """KiB by node: where it is bound, or else beside its threads. Empty if it is free to roam."""
     nodes = sorted(numbers(domain.find("numatune/memory"), "nodeset")) or pinned_on
     bound = {whole(e, "cellid"): numbers(e, "nodeset") for e in domain.iterfind("numatune/memnode")}
     parts = [
         (kib(cell, "memory"), sorted(bound.get(whole(cell, "id"), nodes)))
         for cell in domain.iterfind("cpu/numa/cell")
     ] or [(kib(domain.find("memory")), nodes)]
-    with_pages = [node.id for node in host.numa if page_kb in map(int, node.pages)]
+    usable = [node.id for node in host.numa if not page_kb or page_kb in node.pages]
     unit_kb, found = page_kb or KIB, Counter[int]()
-    for memory_kb, on in parts:
-        if page_kb and not on and len(with_pages) > 1:
-            warn("has huge pages on no stated node; they are charged evenly to all")
-        for node, units in _split(-(-memory_kb // unit_kb), on or with_pages):
+    for memory_kb, stated in parts:
+        on = [node for node in stated if node in usable]
+        if page_kb and not on:
+            on = usable
+            if len(on) > 1:
+                warn("has huge pages on no stated node; they are charged evenly to all")
+        for node, units in _split(-(-memory_kb // unit_kb), on):
             found[node] += units * unit_kb
-    return found if host.numa else Counter()
+    return found
 
 
 def _split(count: int, nodes: list[int]) -> Iterator[tuple[int, int]]:

@@ -39,7 +39,8 @@ def host(element: Element, cluster: Element | None, storage: Storage, warn: Warn
 
 
 def with_hardware(plain: Host, element: Element, warn: Warn) -> Host:
-    can_pin = plain.attributes.get("PIN_POLICY") == "PINNED"
+    # The policy may be its cluster's, which need not be in the import.
+    can_pin = plain.attributes.get("PIN_POLICY") == "PINNED" or bool(topology.use(element).threads)
     if can_pin and plain.attributes.get("VMS_THREAD", "1") != "1":
         warn("VMS_THREAD is not honoured: a thread is given to one VM")
     numa = topology.nodes(element, can_pin)

@@ -124,9 +124,9 @@ def held(vm: Element, host: Host) -> list[Json]:
                 cpus[index] |= (
                     number_set(text(node, "CPUS")) & core_of.keys() if asked.pinned else set()
                 )
-    found = []
-    for index in sorted((cpus.keys() | memory_kb.keys()) & {node.id for node in host.numa}):
-        own = cpus[index]
+    found, pages = [], {node.id: node.pages for node in host.numa}
+    for index in sorted((cpus.keys() | memory_kb.keys()) & pages.keys()):
+        own, has_pages = cpus[index], memory_kb[index] and asked.page_kb in pages[index]
         idle = {sibling for thread in own for sibling in core_of[thread] if asked.whole_cores} - own
         resources = {"pcpu": len(own), "memory_mb": round_up(memory_kb[index], KIB)}
         found.append(
@@ -135,7 +135,7 @@ def held(vm: Element, host: Host) -> list[Json]:
                 "resources": {name: amount for name, amount in resources.items() if amount},
                 "cpus": sorted(own),
                 "idle_cpus": sorted(idle),
-                "page_kb": (memory_kb[index] and asked.page_kb) or None,
+                "page_kb": asked.page_kb if has_pages else None,
             }
         )
     return found

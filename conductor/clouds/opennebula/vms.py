@@ -118,7 +118,9 @@ def _held(vm: Element, host: Host, warn: Warn) -> tuple[Json, Json]:
     if not any(hardware.values()) and not amounts:
         return {}, {}
     devices = pci.held(vm, host)
-    amounts = dict(Counter(amounts) | Counter(device["kind"] for device in devices))
+    # A device that the host no longer lists must not be charged to one that it does.
+    amounts = {name: amount for name, amount in amounts.items() if name == "pcpu"}
+    amounts |= Counter(device["kind"] for device in devices)
     return amounts, {"numa": topology.held(vm, host), "devices": devices, "hardware": hardware}
 
 

@@ -64,17 +64,17 @@ def with_hardware(plain: Host, tree: Tree, saved: Saved) -> Host:
     for kind in tree.units.kinds:
         count = sum(device["kind"] == kind for device in tree.units.offered)
         record["inventory"][kind] = {"total": count, "max_unit": plain.inventory[kind].max_unit}
-    numa = topology.nodes(_cells(tree, saved), plain.inventory, name_threads=True)
+    numa = topology.nodes(_numa(tree, saved), plain.inventory, name_threads=True)
     return Host.model_validate(record | {"numa": numa, "devices": tree.units.offered})
 
 
 def hardware_use(tree: Tree, saved: Saved) -> Use:
-    found = topology.use(_cells(tree, saved))
+    found = topology.use(_numa(tree, saved))
     found.devices = {device["id"] for held in tree.units.held.values() for device in held}
     return found
 
 
-def _cells(tree: Tree, saved: Saved) -> list[topology.HostCell]:
+def _numa(tree: Tree, saved: Saved) -> list[topology.HostNode]:
     hypervisor = saved.hypervisors.get(tree.name)
     return hypervisor.numa_topology if hypervisor else []
 

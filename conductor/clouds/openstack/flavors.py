@@ -49,7 +49,8 @@ def spec(flavor: Flavor, aliases: list[PciAlias], warn: Warn) -> Spec:
     if not guests.is_even(specs, flavor.vcpus):
         numa, needs = None, [*needs, guests.UNEVEN]
     rules, unlike = devices.rules([*by_alias, *in_groups(specs)], numa is not None, warn)
-    for need in (needs := needs + unlike):
+    needs += unlike
+    for need in needs:
         warn(f"{need} is not honoured")
     needs += filter(None, starmap(_need, specs.items()))
     check_amounts(Numa.model_validate(numa) if numa else None, {}, resources)

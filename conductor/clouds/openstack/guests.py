@@ -7,6 +7,7 @@ from typing import Any
 from conductor.clouds.hardware import number_set
 from conductor.clouds.units import KIB
 from conductor.files.report import field
+from scheduler_worker.contract import limits
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.contract.hardware import Numa, check_amounts
 
@@ -64,7 +65,7 @@ def numa(specs: Specs) -> Json | None:
 def is_even(specs: Specs, vcpus: int) -> bool:
     """Whether all the guest's nodes are alike."""
     nodes = specs.get("hw:numa_nodes", "")
-    if not nodes.isdecimal() or not 1 < int(nodes) <= vcpus:
+    if not nodes.isdecimal() or not 1 < int(nodes) <= min(vcpus, limits.MAX_NODES):
         return True
     cpus, memory = [], set()
     for key, value in specs.items():

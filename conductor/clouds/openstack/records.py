@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import AliasChoices, AliasPath, BeforeValidator, ConfigDict, Field
 
 from conductor.clouds.foreign import Foreign
-from conductor.clouds.openstack.topology import HostCells
+from conductor.clouds.openstack.topology import HostNodes
 from conductor.files.report import Entry, Report
 from scheduler_worker.contract.fields import Json
 
@@ -117,7 +117,7 @@ class Hypervisor(_Record):
     state: str = _named("state", "State", default="up")
     status: str = "enabled"
     cpu_info: Annotated[Json, BeforeValidator(_decoded)] = Field(default_factory=dict)
-    numa_topology: HostCells = Field(default_factory=list)
+    numa_topology: HostNodes = Field(default_factory=list)
     """Only Nova's database has it."""
 
 

@@ -19,7 +19,7 @@ def _unwrapped(value: Any) -> Any:
     return value.get("nova_object.data", value) if isinstance(value, dict) else value
 
 
-def _cells(value: Any) -> Any:
+def _listed(value: Any) -> Any:
     topology = _unwrapped(json.loads(value or "{}") if isinstance(value, str) else value or {})
     return topology.get("cells", []) if isinstance(topology, dict) else topology
 
@@ -31,7 +31,7 @@ class _Pages(Foreign):
     reserved: int = 0
 
 
-class HostCell(Foreign):
+class HostNode(Foreign):
     id: int
     cpuset: set[int]
     pcpuset: set[int] = Field(default_factory=set)
@@ -46,8 +46,13 @@ class HostCell(Foreign):
     def huge_pages(self) -> list[_Pages]:
         return [each for each in self.mempages if each.size_kb > LARGEST_SMALL_PAGE_KB]
 
+    @property
+    def pages(self) -> dict[int, int]:
+        """Those that guests may have, by size."""
+        return {p.size_kb: p.total - p.reserved for p in self.huge_pages if p.total > p.reserved}
 
-class _GuestCell(Foreign):
+
+class _GuestNode(Foreign):
     id: int
     """The host's node, once nova-compute has claimed one."""
     cpuset: set[int] = Field(default_factory=set)
@@ -57,61 +62,60 @@ class _GuestCell(Foreign):
     pagesize: int = 0
 
 
-HostCells = Annotated[
-    list[Annotated[HostCell, BeforeValidator(_unwrapped)]], BeforeValidator(_cells)
+HostNodes = Annotated[
+    list[Annotated[HostNode, BeforeValidator(_unwrapped)]], BeforeValidator(_listed)
 ]
-_GUEST: TypeAdapter[list[_GuestCell]] = TypeAdapter(
-    Annotated[list[Annotated[_GuestCell, BeforeValidator(_unwrapped)]], BeforeValidator(_cells)]
+_GUEST: TypeAdapter[list[_GuestNode]] = TypeAdapter(
+    Annotated[list[Annotated[_GuestNode, BeforeValidator(_unwrapped)]], BeforeValidator(_listed)]
 )
 
 
 def nodes(
-    cells: list[HostCell], inventory: Mapping[str, Inventory], name_threads: bool
+    numa: list[HostNode], inventory: Mapping[str, Inventory], name_threads: bool
 ) -> list[Json]:
     """With the host's own ratios. Unless its threads are named, a node only counts them."""
     ratios = {name: each.ratio for name, each in inventory.items()}
     found = []
-    for cell in cells:
+    for node in numa:
         # Nova lists every CPU in both sets on a host that has no dedicated ones.
-        pinnable = cell.pcpuset if "pcpu" in inventory else set()
-        pages = {each.size_kb: max(each.total - each.reserved, 0) for each in cell.huge_pages}
-        kept_kb = sum(each.size_kb * min(each.reserved, each.total) for each in cell.huge_pages)
-        totals = {"vcpu": len(cell.cpuset), "memory_mb": cell.memory - kept_kb // KIB}
+        pinnable = node.pcpuset if "pcpu" in inventory else set()
+        kept_kb = sum(each.size_kb * min(each.reserved, each.total) for each in node.huge_pages)
+        totals = {"vcpu": len(node.cpuset), "memory_mb": node.memory - kept_kb // KIB}
         stock: Json = {r: {"total": n, "ratio": ratios.get(r, 1)} for r, n in totals.items()}
-        cores = [core & pinnable for core in cell.siblings]
+        cores = [core & pinnable for core in node.siblings]
         cores += [{thread} for thread in pinnable.difference(*cores)]
         found.append(
             {
-                "id": cell.id,
+                "id": node.id,
                 "inventory": stock | ({} if name_threads else {"pcpu": len(pinnable)}),
                 "cores": sorted(sorted(core) for core in cores if core and name_threads),
-                "pages": {size: count for size, count in pages.items() if count},
+                "pages": node.pages,
             }
         )
     return found
 
 
-def use(cells: list[HostCell]) -> Use:
+def use(numa: list[HostNode]) -> Use:
     found = Use()
-    for cell in cells:
-        found.threads |= cell.pinned_cpus
-        found.amounts[cell.id, "vcpu"] = cell.cpu_usage
-        found.amounts[cell.id, "memory_mb"] = cell.memory_usage
-        found.pages.update({(cell.id, each.size_kb): each.used for each in cell.huge_pages})
+    for node in numa:
+        found.threads |= node.pinned_cpus
+        found.amounts[node.id, "vcpu"] = node.cpu_usage
+        found.amounts[node.id, "memory_mb"] = node.memory_usage
+        found.pages.update({(node.id, each.size_kb): each.used for each in node.huge_pages})
     return found
 
 
 def held(topology: str | None) -> list[HeldNode]:
     """What a server has on each of its host's nodes."""
     found = []
-    for cell in sorted(_GUEST.validate_python(topology), key=lambda cell: cell.id):
-        pinned = len(cell.pcpuset) + len(cell.cpuset_reserved)
-        amounts = {"vcpu": len(cell.cpuset), "pcpu": pinned, "memory_mb": cell.memory}
+    for node in sorted(_GUEST.validate_python(topology), key=lambda node: node.id):
+        pinned = len(node.pcpuset) + len(node.cpuset_reserved)
+        amounts = {"vcpu": len(node.cpuset), "pcpu": pinned, "memory_mb": node.memory}
         found.append(
             HeldNode(
-                node=cell.id,
+                node=node.id,
                 resources={name: amount for name, amount in amounts.items() if amount},
-                page_kb=cell.pagesize if cell.pagesize > LARGEST_SMALL_PAGE_KB else None,
+                page_kb=node.pagesize if node.pagesize > LARGEST_SMALL_PAGE_KB else None,
             )
         )
     return found

@@ -93,7 +93,7 @@ def test_what_a_vm_outside_the_import_holds_is_left_out(write):
 
 
 def test_only_a_pinned_host_has_threads_to_give(write):
-    data, _ = read_fleet([write("h.xml", xml(HOST=host(0, share=SHARE)))])
+    data, _ = read_fleet([write("h.xml", xml(HOST=host(0, share=SHARE)).replace(":7,", ":-1,"))])
     assert "pcpu" not in data.hosts[0].stock
 
 

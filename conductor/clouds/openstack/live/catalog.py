@@ -76,13 +76,16 @@ class Catalog:
         node = self.nodes.get(name)
         ours = {CELL: node.cell, FAILED_BUILDS: node.failed_builds} if node else {}
         # nova-compute picks the threads, and Placement the devices, so the ledger names neither.
-        cells = node.hypervisor.numa_topology if node else []
-        numa = topology.nodes(cells, host.inventory, name_threads=False)
+        numa = topology.nodes(self.numa(name), host.inventory, name_threads=False)
         # Whether `filter_tenant_id` closes a host depends on Nova's filters, which see to it.
         changes = {"attributes": host.attributes | ours, "projects": [], "numa": numa}
         return Host.model_validate(
             host.to_json() | changes | {"source": SOURCE, "source_id": self.hosts[name].uuid}
         )
+
+    def numa(self, name: str) -> list[topology.HostNode]:
+        """A host's NUMA nodes."""
+        return self.nodes[name].hypervisor.numa_topology if name in self.nodes else []
 
     def cordon(self, name: str) -> str | None:
         if name not in self.nodes:

@@ -156,9 +156,7 @@ class Follower:
             ours.update(
                 {each.node: round(each.resources.get("memory_mb", 0)) for each in record.numa}
             )
-        node = self.catalog.nodes.get(name)
-        cells = node.hypervisor.numa_topology if node else []
-        return any(cell.memory_usage != ours[cell.id] for cell in cells)
+        return any(node.memory_usage != ours[node.id] for node in self.catalog.numa(name))
 
     def _on_host(self, name: str) -> list[Instance]:
         with tolerating(f"host {name}"):

@@ -176,14 +176,13 @@ def _is_at(end: Destination, site: Site) -> bool:
 
 
 def _on_nodes(server: Server, site: Site, catalog: Catalog) -> Sequence[HeldNode] | None:
-    """None if Nova's records of it disagree, as they can on a host without such nodes."""
-    node = catalog.nodes.get(site.host)
-    known = {cell.id for cell in node.hypervisor.numa_topology} if node else set()
+    """None if Nova's records disagree with one another, so that no adoption could say it."""
+    known = {(n.id, size) for n in catalog.numa(site.host) for size in (None, *n.pages)}
     try:
         check_held(server.numa, [], site.resources)
     except ValueError:
         return None
-    return server.numa if known.issuperset(each.node for each in server.numa) else None
+    return server.numa if known.issuperset((n.node, n.page_kb) for n in server.numa) else None
 
 
 def _lie(nodes: Sequence[HeldNode] | Sequence[AssignedNode]) -> dict[int, object]:
