@@ -7,12 +7,13 @@ import threading
 
 import pytest
 
-from conductor import Client
+from conductor import ApiError, Client
 from conductor.clouds.libvirt import machine
 from conductor.clouds.libvirt.agent import Agent, Reading
 from conductor.clouds.libvirt.hosts import Offer
 from tests.support import kvm
-from tests.support.servers import free_port, wait_until
+from tests.support.cells import ThreadCell
+from tests.support.servers import wait_until
 from tests.support.shorthand import adopt, ask, conductor, findings, host, printed, result
 
 pytest.importorskip("libvirt", reason="needs the extra vm-scheduler[libvirt]")
@@ -56,17 +57,16 @@ def test_a_host_joins_with_its_own_token_and_takes_a_pinned_vm(start_cell):
             process.send_signal(signal.SIGTERM)
     assert process.returncode == 0
     assert ["--adopt" in log[0], "the host is healthy" in log[1]] == [True, True]
-    event = ask(cell, "fw", resources={"pcpu": 4, "memory_mb": 512}, numa={})
-    assert event["selections"][0]["numa"][0]["cpus"] == [12, 13, 14, 15]
-    assert ("unknown_vm", "test") in findings(cell, grace_s=0)
+    with Client(cell.url, "o" * 16) as cell.client:
+        event = ask(cell, "fw", resources={"pcpu": 4, "memory_mb": 512}, numa={})
+        assert event["selections"][0]["numa"][0]["cpus"] == [12, 13, 14, 15]
+        assert ("unknown_vm", "test") in findings(cell, grace_s=0)
 
 
 def test_a_refused_token_ends_it(start_cell):
     cell = start_cell(0, tokens=[{"token": "a" * 16, "role": "agent", "host": "other"}])
-    env = cell.env | {"SCHEDULER_TOKEN": "a" * 16}
-    done = cell.run("agent", "--connect", "test:///default", "--name", "kvm", env=env)
-    assert done.returncode == 1
-    assert "An agent may speak only for its own host" in done.stderr
+    with Client(cell.url, "a" * 16) as client, pytest.raises(ApiError, match="its own host"):
+        agent(client, "test:///default").beat()
 
 
 def test_without_libvirt_the_host_is_unhealthy_and_keeps_its_vms(cell, node, tmp_path):
@@ -96,16 +96,13 @@ def test_a_libvirt_that_hangs_is_asked_once_and_reported(cell):
     assert (cell.client.host("kvm").health_reason, asked) == ("libvirt does not answer", [1])
 
 
-def test_it_outlasts_a_conductor_that_is_away(start_processes, node):
-    port = free_port()
-    with Client(f"http://127.0.0.1:{port}", retry_s=0) as client:
-        ours = agent(client, node())
+def test_it_outlasts_a_conductor_that_is_away(redis_server, node):
+    with ThreadCell(redis_server.url) as cell:
+        ours = agent(cell.client, node())
         ours.beat()
-        cell = start_processes(0)
-        cell.add_conductor(port)
-        cell.wait_ready(f"http://127.0.0.1:{port}")
+        cell.start(0)
         ours.beat()
-    assert cell.client.host("kvm").state == "ready"
+        assert cell.client.host("kvm").state == "ready"
 
 
 def test_a_removed_host_is_defined_again_and_an_operators_edits_stay(cell, node):
