@@ -1,5 +1,6 @@
 """`conductor agent`, which runs on a KVM host."""
 
+import math
 import re
 import signal
 import socket
@@ -80,6 +81,8 @@ def agent(
     from conductor.clouds.libvirt.agent import Agent, Reading
     from scheduler_worker.runtime.logs import configure_logs
 
+    if math.isnan(interval):
+        raise UsageError("--interval takes a number")
     offer = hosts.Offer(
         name=name or socket.gethostname(),
         heartbeat_s=round(_BEATS_TO_STALE * interval, 3),

@@ -152,6 +152,7 @@ def test_a_dry_run_prints_a_fleet(node, tmp_path):
     [
         ("--device nvidia", 2, "--device takes VENDOR:PRODUCT or a PCI address, not 'nvidia'"),
         ("--dedicated-cpus 9-4", 2, "--dedicated-cpus takes numbers"),
+        ("--device 10de:0000", 0, "Warning: libvirt lists no device 10de:0000"),
         ("--storage-pool none", 1, "cannot read libvirt: Storage pool not found"),
     ],
 )

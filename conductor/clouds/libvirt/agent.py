@@ -25,14 +25,17 @@ class Reading(NamedTuple):
     domains: dict[str, str]
     """The XML of each, by instance ID."""
     storage: Storage | None
+    warnings: list[str]
 
     @classmethod
     def of(cls, machine: Machine, offer: Offer, by_uuid: bool) -> "Reading":
         try:
             found = {domains.instance_id(parse_xml(xml), by_uuid): xml for xml in machine.domains}
-            return cls(hosts.host(machine, offer), dict(sorted(found.items())), machine.storage)
+            host = hosts.host(machine, offer)
         except ValueError as error:
             raise UnreadableError(f"cannot define the host: {explain(error)}") from None
+        warnings = [f"libvirt lists no device {each}" for each in hosts.absent(offer, host)]
+        return cls(host, dict(sorted(found.items())), machine.storage, warnings)
 
     def adoptions(self) -> tuple[dict[str, Adoption], list[str]]:
         """By instance ID, with any warnings. Raises BadInput."""
@@ -40,7 +43,7 @@ class Reading(NamedTuple):
         for name, xml in self.domains.items():
             with report.at(f"domain {name}") as warn:
                 found[name] = domains.adoption(parse_xml(xml), self.host, self.storage, warn)
-        return found, report.finish()
+        return found, self.warnings + report.finish()
 
 
 class Agent:
@@ -104,6 +107,8 @@ class Agent:
                     raise
         status = self._client.put_host(reading.host)
         self._defined = reading.host
+        for warning in reading.warnings:
+            log.warning(warning)
         if status.instances < len(reading.domains):
             log.warning(
                 "some domains are not in the ledger, so their room may be given away;"

@@ -61,6 +61,12 @@ def host(machine: Machine, offer: Offer) -> Host:
     )
 
 
+def absent(offer: Offer, found: Host) -> list[str]:
+    """The devices that the operator names and the machine lacks."""
+    models = ("{vendor_id}:{product_id}".format_map(each.attributes) for each in found.devices)
+    return sorted(offer.devices.keys() - models - {each.id for each in found.devices})
+
+
 def _cpus(threads: set[int], offer: Offer) -> Json:
     usable = threads.difference(offer.reserved_cpus)
     shared = usable.difference(offer.dedicated_cpus)

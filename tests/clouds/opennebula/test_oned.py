@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from contextlib import contextmanager
+from xml.etree.ElementTree import tostring
 
 import pytest
 
@@ -176,6 +177,29 @@ def test_hardware_is_used_up(oned, cluster, needs, pinned, fit, lack):
     *placed, extra = cluster.boot(*[needs] * (fit + 1))
     assert sorted(map(oned.host_of, placed)) == sorted(cluster.hosts * (fit // 3))
     assert oned.reason(extra) == f"No host fits: {lack} (3 hosts)"
+
+
+def test_an_import_has_the_threads_pages_and_device_that_oned_gave(oned, cluster, tmp_path):
+    for host in cluster.hosts:
+        oned.call("host.update", host, "PIN_POLICY = PINNED", 1)
+    [number] = cluster.boot(
+        "VCPU = 2\nMEMORY = 1024\nTOPOLOGY = [ PIN_POLICY = CORE, HUGEPAGE_SIZE = 2 ]\n"
+        "PCI = [ VENDOR = 10de ]"
+    )
+    shown = {"host": oned.show("host", oned.host_of(number)), "vm": oned.show("vm", number)}
+    for name, element in shown.items():
+        (tmp_path / f"{name}.xml").write_bytes(tostring(element))
+    data, warnings = read_fleet(sorted(tmp_path.iterdir()))
+    [vm], [host] = data.instances, data.hosts
+    [held], given = vm.numa, shown["vm"].findtext("TEMPLATE/NUMA_NODE/CPUS")
+    assert (",".join(map(str, held.cpus)), held.page_kb) == (given, 2048)
+    assert sorted(held.threads) == [n for core in host.numa[held.node].cores for n in core]
+    assert [each.id for each in vm.devices] == [each.id for each in host.devices] != []
+    assert not [each for each in warnings if "in use by no imported VM" in each]
+
+    [alone] = read_fleet([tmp_path / "host.xml"])[0].hosts
+    left = alone.numa[held.node]
+    assert (left.cores, left.pages, alone.devices) == ([], {2048: 0}, [])
 
 
 def test_the_documented_export_has_the_load_and_the_datastores(oned, cluster):
