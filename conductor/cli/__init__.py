@@ -14,6 +14,7 @@ import typer
 from typer.core import TyperGroup
 
 from conductor.cli import (
+    agent,
     asking,
     changes,
     editing,
@@ -79,7 +80,7 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
         app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)
 
 
-_add("Run", running.demo, running.dev, running.serve)
+_add("Run", running.demo, running.dev, running.serve, agent.agent)
 _add("Place", placing.place, placing.plan, asking.explain, asking.capacity, asking.pending)
 _add("After placement", lifecycle.instances, lifecycle.confirm, lifecycle.move, lifecycle.resize)
 _add("After placement", lifecycle.retry, lifecycle.abort, lifecycle.cancel, lifecycle.release)
