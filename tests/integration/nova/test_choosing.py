@@ -89,9 +89,12 @@ def test_a_node_is_claimed_here_and_then_follows_the_one_that_nova_took(cell, no
     adapter.choose(call)
     assert (call.claimed, call.surveys, node_of("vm0")) == ({"vm0": "h3"}, 0, [0])
 
+    cell.client.edit_instance("vm0", {"keep": ["rack"], "priority": 7, "labels": {"team": "db"}})
     nova.run("vm0", "h3", 3, numa=[HeldNode(node=1, resources={"vcpu": 3})])
     adapter.follower.follow()
-    assert (node_of("vm0"), cell.client.instance("vm0").state) == ([1], "active")
+    record = cell.client.instance("vm0")
+    assert (node_of("vm0"), record.state) == ([1], "active")
+    assert (record.keep, record.priority, record.labels["team"]) == (["rack"], 7, "db")
     assert [node.used["vcpu"] for node in cell.client.host("h3").numa] == [0, 3]
 
 

@@ -23,6 +23,8 @@ from scheduler_worker.contract.instances import Destination
 OUR_CLAIMS = "nova-"
 """Starts the ID of each request that the adapter makes for Nova."""
 
+_UNKNOWN_TO_NOVA = ("keep", "priority", "preemptible")
+"""What an operator has set on a record outlives its replacement."""
 _log = logging.getLogger(__name__)
 
 
@@ -125,8 +127,9 @@ class Servers:
             "numa": numa or [],
             "hardware": {"numa": spec.numa} if numa or spec.numa else None,
         }
+        edits = {name: getattr(record, name) for name in _UNKNOWN_TO_NOVA if record}
         vm = Adoption.model_validate(
-            spec.to_json() | site._asdict() | hardware | {"labels": theirs | spec.labels}
+            spec.to_json() | site._asdict() | hardware | edits | {"labels": theirs | spec.labels}
         )
         if record:
             client.release(uuid, record.claim)
