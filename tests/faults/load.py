@@ -10,8 +10,13 @@ from scheduler_worker.ledger import LedgerUnavailableError, instances
 from scheduler_worker.ledger.instances import Release
 from tests.faults.caller import PATIENCE_S, Caller
 from tests.support.checker import SELECTED, Change
+from tests.support.hardware import gpu, node
 from tests.support.servers import wait_until
 
+_HARDWARE = {
+    "numa": [node(n, cores=4, pages={"2048": 2048}, vcpu=8, memory_mb=16384) for n in range(2)],
+    "devices": [gpu(f"gpu-{n}", n // 2, model="AB"[n % 2]) for n in range(4)],
+}
 HOSTS = [
     {
         "name": f"h{n}",
@@ -22,6 +27,7 @@ HOSTS = [
             "licence": ("yes", "no")[n % 3 > 1],
         },
         "pools": [f"nfs-{n % 2}"],
+        **(_HARDWARE if n % 5 < 2 else {}),
     }
     for n in range(48)
 ]
@@ -34,6 +40,14 @@ _RULES = [
     {"policy": "affinity", "scope": "rack"},
     {"policy": "partition", "scope": "rack"},
     {"policy": "soft-anti-affinity"},
+]
+_MODEL_A = [{"attribute": "model", "op": "=", "value": "A"}]
+_ON_HARDWARE = [
+    ({}, {"numa": {}}),
+    ({"gpu": 0.4}, {}),
+    ({"pcpu": 2}, {"numa": {"threads": "isolate", "page_kb": "any"}}),
+    ({"pcpu": 2, "vcpu": 0}, {"numa": {"nodes": 2, "emulator": "isolate", "page_kb": 2048}}),
+    ({"gpu": 1}, {"numa": {}, "devices": {"gpu": {"constraints": _MODEL_A, "numa": "required"}}}),
 ]
 _ROUND, _MOST_OPEN, _MOST_LIVE = 20, 60, 80
 _LONG_HOLD_S = 3600
@@ -89,6 +103,9 @@ class Tenant(Caller):
             request["labels"] = {"os": "windows"}
         if rng.random() < 0.3:
             request["resources"]["disk_gb"] = 10
+        if rng.random() < 0.15:
+            more, rules = rng.choice(_ON_HARDWARE)
+            request |= rules | {"resources": request["resources"] | more}
         if rng.random() < 0.4:
             number = rng.randrange(3 * len(_RULES))
             group = {"name": f"g{number}", **_RULES[number % len(_RULES)]}

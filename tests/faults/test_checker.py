@@ -10,6 +10,7 @@ import pytest
 from tests.faults.small import host, request
 from tests.support.checker import FAILED, SELECTED, Change, Record, check
 from tests.support.governance import Edit, Operation
+from tests.support.hardware import gpu, machine, node, on_node
 
 PLACED = {
     "type": SELECTED,
@@ -119,3 +120,35 @@ def test_a_retry_goes_to_a_new_host_and_a_failed_one_frees_its_vm():
     listed = [{"instance_id": "vm-a", "host": "h1"}]
     found = kinds([request("a"), *retries], events, instances=listed)
     assert found == ["wrong_host", "wrong_instance"]
+
+
+def on(node_id=0, cpus=(0,), device="a", page_kb=2048):
+    resources = {"pcpu": 1, "memory_mb": 1024}
+    held = on_node(node_id, cpus, page_kb, **resources) | {"emulator_cpus": [], "idle_cpus": []}
+    return {"numa": [held], "devices": [{"id": device, "kind": "gpu", "amount": 0.6}]}
+
+
+@pytest.mark.parametrize(
+    ("second", "finding"),
+    [
+        (on(1, [100], "b"), None),
+        (on(0, [0], "b"), "thread 0"),
+        (on(1, [100], "a"), "device a"),
+        (on(2, [200], "b"), "node 2 2048"),
+        (on(1, [50], "b"), "wrong threads"),
+        (on(1, [100], "b", None), "wrong pages"),
+        (on(1, [100], "whole"), "wrong gpu"),
+        (on(1, [100], "b") | {"numa": []}, "not on 1 nodes"),
+    ],
+)
+def test_a_part_that_is_held_twice_or_is_not_as_asked(second, finding):
+    nodes = (node(n, 1, pages={"2048": 1024 * (n < 2)}, memory_mb=4096) for n in range(3))
+    box = machine(*nodes, devices=[gpu("a"), gpu("b"), gpu("whole", shareable=False)])
+    vm = {"resources": {"pcpu": 1, "memory_mb": 1024, "gpu": 0.6}, "numa": {"page_kb": 2048}}
+    events = [selected(name, name, "h1") for name in "ab"]
+    for event, held in zip(events, (on(), second), strict=True):
+        event["selections"][0] |= held
+    record = Record(
+        [{"name": "h1", **box}], requests=[request(n) | vm for n in "ab"], events=events
+    )
+    assert [finding in each.detail for each in check(record)] == [True] * bool(finding)

@@ -7,11 +7,12 @@ have happened. A fault may hide in the moment that such a call took, but none is
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from fractions import Fraction
-from math import floor, inf
+from math import inf
 from typing import NamedTuple
 
+from tests.support import parts
 from tests.support.governance import Timeline, overstepped_bounds
+from tests.support.parts import milli
 
 SELECTED, FAILED, EXPIRED = "placement.selected", "placement.failed", "allocation.expired"
 _UNTRIED = ("cancelled", "invalid_request")
@@ -92,6 +93,10 @@ class _Site(NamedTuple):
     resources: dict
     pools: dict
     claim: str
+    hardware: dict
+    """The `numa` and `devices` that were asked for."""
+    parts: Counter
+    """What it holds of its host's nodes, threads, pages and devices."""
 
 
 class _Vm(NamedTuple):
@@ -104,13 +109,14 @@ class _Vm(NamedTuple):
     """The hosts on which it failed to boot."""
 
     def charges(self):
-        charges = Counter({("project", self.project, "instances"): _milli(1)})
+        charges = Counter({("project", self.project, "instances"): milli(1)})
         for site in self.sites:
-            for resource, amount in site.resources.items():
+            charges |= {("host", site.host, part): amount for part, amount in site.parts.items()}
+            for resource, amount in parts.charged(site.hardware, site.resources).items():
                 pool = site.pools.get(resource)
                 owner = ("pool", pool) if pool else ("host", site.host)
                 for counter in ((*owner, resource), ("project", self.project, resource)):
-                    charges[counter] = max(charges[counter], _milli(amount))
+                    charges[counter] = max(charges[counter], milli(amount))
         return charges
 
 
@@ -236,7 +242,13 @@ class _Replay:
             yield "wrong_instance", f"{action} of {name}, which is {'live' if old else 'gone'}"
             return
         resources = (old.sites[0].resources if old else {}) | request.get("resources", {})
-        site = _Site(selection["host"], resources, selection["pools"], request["request_id"])
+        hardware = old.sites[0].hardware if old else {}
+        hardware = hardware | {key: request[key] for key in ("numa", "devices") if key in request}
+        host, claim = self.hosts[selection["host"]], request["request_id"]
+        held = parts.held(resources, selection) if parts.has_any(host) else Counter()
+        site = _Site(host["name"], resources, selection["pools"], claim, hardware, held)
+        for misfit in parts.misfits(host, hardware, resources, selection):
+            yield "wrong_hardware", f"{name}, by {claim}, {misfit}"
         if action == "place":
             project = request.get("project", "default")
             self.born[name] = {"project": project, "labels": request.get("labels", {})}
@@ -270,9 +282,9 @@ class _Replay:
         """In thousandths: the highest that it may have had."""
         if kind == "project":
             limit = self.record.quotas.get(name, {}).get(resource)
-            return inf if limit is None else _milli(limit)
+            return inf if limit is None else milli(limit)
         owners = self.host(name) if kind == "host" else [self.pools[name]]
-        return max(_limit(each["inventory"].get(resource, 0)) for each in owners)
+        return max(parts.limits(each)[resource] for each in owners)
 
     def put(self, name, vm):
         if old := self.vms.pop(name, None):
@@ -303,13 +315,3 @@ class _Replay:
             case _:
                 return True
         return kept and None not in labels
-
-
-def _limit(stock):
-    stock = stock if isinstance(stock, dict) else {"total": stock}
-    usable = _milli(stock["total"]) - _milli(stock.get("reserved", 0))
-    return floor(usable * Fraction(str(stock.get("ratio", 1)))) if stock.get("enforced", 1) else inf
-
-
-def _milli(amount):
-    return round(amount * 1000)
