@@ -22,6 +22,7 @@ from conductor.service.conductor import Conductor
 from conductor.service.lane import Lane
 from conductor.service.operations.control import Control
 from scheduler_worker.contract.fields import AttributeName, Json, Name
+from scheduler_worker.ledger import NotFoundError
 
 PAGES: tuple[Callable[..., Json], ...] = (
     *(overview.overview, search.search),
@@ -85,6 +86,11 @@ def routes(conductor: Conductor) -> APIRouter:
     for page in PAGES:
         add(page, cell, pages)
     add(site.plan, Control(cell.ledger), Lane(longest_wait_s))
+
+    @router.get("/v1/console/{page}", dependencies=READERS, include_in_schema=False)
+    def unknown(page: str) -> Response:
+        raise NotFoundError(f"The console has no page {page:.80}")
+
     return router
 
 

@@ -36,6 +36,10 @@ def amounts(resources: Json) -> str:
     return ", ".join(f"{amount(resources[name], name)} {label(name)}" for name in names)
 
 
+def page_size(kib: int | str) -> str:
+    return amount(int(kib) / 1024, "memory_mb")
+
+
 def label(resource: str) -> str:
     """Without the unit in its name, since the amount beside it may be in another."""
     return sizes.title(resource)
@@ -83,6 +87,6 @@ def _figures(resource: str, *figures: float) -> str:
 
 
 FILTERS = (
-    *(number, counted, amount, share, amounts, label),
+    *(number, counted, amount, share, amounts, page_size, label),
     *(plain, values, constraint, moment, since, prose),
 )

@@ -13,7 +13,7 @@ import psutil
 import structlog
 
 from conductor.console.rendering import address
-from tests.benchmarks import lookups, workload
+from tests.benchmarks import lookups
 from tests.benchmarks.lookups import REPEATS, vm_id
 from tests.benchmarks.workload import host_name
 from tests.console.browsing import WIDE, browser, visit
@@ -41,7 +41,7 @@ def busy(cell):
         cell.client.put_pool({"name": f"pool-{number}", "inventory": {"disk_gb": 10**6}})
     requests = [request(f"queued-{number}") for number in range(1000)]
     cell.client.call("POST", "placement-batches", body={"requests": requests})
-    rack = [host_name(number) for number in range(workload.RACK)]
+    rack = [host_name(number) for number in range(40)]
     cell.client.start_operation({"operation_id": "rack", "kind": "drain", "hosts": rack})
 
 

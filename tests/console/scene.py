@@ -8,6 +8,7 @@ from conductor.console.rendering import address
 from conductor.service import auditing
 from tests.support.access import SECRETS, TOKENS, bearer
 from tests.support.cells import ThreadCell
+from tests.support.hardware import gpu, node
 from tests.support.servers import wait_until
 from tests.support.shorthand import GIB, adopt, ask, group, host, park, rule
 
@@ -60,8 +61,10 @@ def _stock(cell, racks, per_rack):
                 resources = size(vcpu, 3 * vcpu, disk_gb=80)
                 vm = {"instance_id": f"{project}-{len(vms)}", "project": project, "host": name}
                 vms.append(vm | {"resources": resources})
-    special = size(48, 512, disk_gb=2000, gpu=2, fpga=1, sriov_vf=16)
-    hosts.append(host(LONG, {"rack": "r1", "zone": "b", "licence": "windows"}, **special))
+    special = size(48, 512, disk_gb=2000, sriov_vf=16)
+    nodes = [node(n, 8, pages={2**20: 64}, **size(24, 256)) for n in (0, 1)]
+    parts = {"numa": nodes, "devices": [gpu(f"0000:{n}b:00.0", n, model="L4") for n in (0, 1)]}
+    hosts.append(host(LONG, {"rack": "r1", "zone": "b", "licence": "windows"}, **special) | parts)
     hosts.append(host("r2-db", {"rack": "r2", "zone": "a"}, ["ceph-ssd"], **size(16)))
     pools = [
         {"name": "ceph", "inventory": {"disk_gb": 128 * len(vms)}},
@@ -79,7 +82,9 @@ def _live(cell):
     ask(cell, "web-1", action="move", request_id="move-1")
     cell.client.abort("web-1", "move-1")
     ask(cell, "web-1", action="move", request_id="move-2")
-    ask(cell, "infer-1", project="ml", resources=size(8, 64, gpu=1, sriov_vf=16))
+    ask(cell, "infer-1", project="ml", resources=size(8, 64, gpu=0.5))
+    pinned = {"resources": {"pcpu": 4, "memory_mb": 16 * GIB, "sriov_vf": 16}, "project": "infra"}
+    ask(cell, "firewall", numa={"page_kb": "large", "emulator": "isolate"}, **pinned)
     ask(cell, "db-1", on="r2-db", project="shop", resources=size(8, disk_gb=4096))
     ask(cell, "runner-1", project="ci", resources=size(4))
 

@@ -217,6 +217,18 @@ def test_what_users_wrote_is_only_text(page, cell):
     expect(page.locator("#page img")).to_have_count(0)
     visit(page, f"request?{urlencode({'name': MARKUP + '!'})}")
     expect(page.get_by_role("alert")).to_contain_text(MARKUP)
+    assert findings(page) == []
+
+
+def test_the_longest_names_fit_a_phone(page, cell):
+    name = "x" * 255
+    cell.client.put_host(host(name, {"rack": name}, **{name: 1}))
+    ask(cell, name, project=name, resources={name: 2}, constraints=[rule("rack", name)])
+    page.set_viewport_size({"width": 320, "height": 700})
+    for address in ("overview", "map", "hosts", f"host?name={name}", f"vm?name={name}"):
+        visit(page, address)
+        expect(page.locator("#page")).to_contain_text(name)
+        assert page.evaluate("document.documentElement.scrollWidth") == 320, address
 
 
 def test_after_signing_out_it_asks_for_a_token_until_one_may_read(page):

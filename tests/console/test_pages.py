@@ -53,7 +53,7 @@ def test_the_totals_have_the_pools_and_every_resource(cell):
     said = text(cell, "overview")
     assert said.startswith("Overview hosts ready 11 of 14 vcpu")
     assert "disk in pools 75% 8.61 of 11.38 TiB disk on hosts 0% 0 of 1.95 TiB" in said
-    assert "fpga 0% 0 of 1 gpu 50% 1 of 2 sriov_vf 100% 16 of 16" in said
+    assert "gpu 25% 0.5 of 2 pcpu 15% 5 of 32 sriov_vf 100% 16 of 16" in said
     assert "ceph-ssd disk 100% 4 of 4 TiB ceph disk" in text(cell, "pools")
 
 
@@ -111,11 +111,21 @@ def test_an_operation_has_its_progress_and_why_a_vm_is_blocked(cell):
 
 
 def test_a_host_a_project_a_group_and_the_rules_say_what_they_hold(cell):
-    assert "infer-1 active ml 8 vcpu, 64 GiB memory, 1 gpu" in text(cell, "host", name=LONG)
+    assert "infer-1 active ml 8 vcpu, 64 GiB memory, 0.5 gpu" in text(cell, "host", name=LONG)
     assert "vcpu quota 100% 4 of 4" in text(cell, "project", name="ci")
     assert "runner-2 quota_exceeded" in text(cell, "project", name="ci")
     assert "r1 etcd-1 etcd-2 r2 etcd-3" in text(cell, "group", project="infra", name="etcd")
     assert "When labels.os = windows Require licence = windows" in text(cell, "rules")
+
+
+def test_a_host_and_a_vm_show_nodes_threads_and_devices(cell):
+    page = html(cell, "host", name=LONG)
+    assert re.findall(r'class="pinned">(\d+)', page) == ["0", "50", "1", "51", "2"]
+    assert "16 of 64 pages of 1 GiB are in use" in plain(page)
+    assert "firewall on 0, 1, 2, 50, 51" in plain(page)
+    assert "0000:0b:00.0 gpu model = L4 0 50% infer-1 0.5" in plain(page)
+    assert "pinned to 0, 50, 1, 51; emulator on 2; pages of 1 GiB" in text(cell, "vm", name="firewall")
+    assert "gpu 0.5 of 0000:0b:00.0" in text(cell, "vm", name="infer-1")
 
 
 @pytest.mark.parametrize(
@@ -149,3 +159,7 @@ def test_part_of_a_name_lists_all_that_have_it(cell):
 def test_a_page_about_nothing_says_so(cell, page):
     path = f"/v1/console/{page}{'&' if '?' in page else '?'}name=nobody"
     assert "nobody" in detail(cell.http.get(path), 404)
+
+
+def test_an_unknown_page_is_named(cell):
+    assert detail(cell.http.get("/v1/console/racks"), 404) == "The console has no page racks"

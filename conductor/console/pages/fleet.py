@@ -93,10 +93,10 @@ def hosts(
 
 
 def host(cell: Cell, name: Name, start: Start = 0) -> Json:
-    found = views.owner(owners.read(cell.ledger, HOST + name))
-    residents = instances.residents(cell.ledger, [name])
+    record, residents = owners.read(cell.ledger, HOST + name), instances.on_host(cell.ledger, name)
+    found = views.owner(record, residents)
     paging = part(start, len(residents), 100)
-    with cell.world(residents[paging.span]) as world:
+    with cell.world(list(residents)[paging.span]) as world:
         vms = [views.instance(*each) for each in world.instances.items()]
         against = list(violations(world))
     pools = read_owners(cell, [POOL + each for each in found["pools"]])

@@ -34,10 +34,9 @@ async function load(waiting = "") {
   const answer = await read(address);
   if (turn !== latest) return;
 
-  const arrived = document.body.dataset.waiting === "page" || !shown;
   showWaiting("");
   const locked = answer.status === 401 || answer.status === 403;
-  if (answer.page) showPage(answer, arrived);
+  if (answer.page) showPage(answer, waiting === "page");
   else if (locked || address !== shown?.address || answer.status === 404) clearPage();
   showTrouble(answer, locked);
   isLive = !locked && !answer.page?.hasAttribute("data-costly");
@@ -61,16 +60,17 @@ function showPlace(address) {
   }
 }
 
-function showPage({ page: fresh, address }, arrived) {
-  if (arrived) page.replaceChildren(...fresh.childNodes);
+function showPage({ page: fresh, address }, hasArrived) {
+  if (hasArrived) page.replaceChildren(...fresh.childNodes);
   else patch(page, fresh);
   const heading = page.querySelector("h1");
-  if (arrived) {
+  if (hasArrived) {
     // An entry that has a state was seen before: the reader came by Back or Forward.
     scrollTo(0, (history.state && scrolled.get(address)) || 0);
-    if (shown) heading.focus({ preventScroll: true });
-    showPlace(address);
+    // At first the focus belongs at the top, where the search box is.
+    if (latest > 1) heading.focus({ preventScroll: true });
   }
+  if (address !== wanted()) showPlace(address);
   history.replaceState({}, "", `#${address}`);
   shown = { address, when: new Date() };
   document.title = `${heading.textContent} · ${fresh.dataset.cell} · vm-scheduler`;
@@ -94,6 +94,7 @@ function showTrouble({ status, detail }, locked) {
   byId("trouble").hidden = !words || (locked && !hasToken());
   page.classList.toggle("outdated", Boolean(words));
   byId("sign-out").hidden = locked || !hasToken();
+  byId("nothing").hidden = locked || Boolean(shown);
   byId("sign-in").hidden = !locked;
   if (locked) byId("sign-in").elements.token.focus();
 }
