@@ -85,6 +85,21 @@ def test_each_end_of_a_claim_has_its_own_word(cell):
     assert verdicts() == ["claimed", "claimed", "claimed", "placed"]
 
 
+def test_a_rebalance_has_its_progress_and_the_reason_for_each_move(cell):
+    cell.add_hosts(*hosts(2))
+    for number in range(6):
+        adopt(cell, f"vm-{number}", "h1")
+    cell.client.start_operation({"operation_id": "even", "kind": "rebalance", "at_once": 1})
+    [move] = wait_until(lambda: [m for m in cell.client.operation("even").moves if m.state == "claimed"])
+
+    progress = "even running rebalance of 2 hosts 0 moved, 1 under way, and more to be planned"
+    assert progress in text(cell, "overview")
+    assert "Goal balance" in text(cell, "operation", name="even")
+    assert cell.client.operation_plan("even")["why"][0] in text(cell, "plan", name="even")
+    note = cell.client.explain(move.claim)[0]["request"]["note"]
+    assert note in text(cell, "vm", name=move.instance_id)
+
+
 def test_it_explains_what_has_no_funnel(cell):
     cell.add_hosts(host("h1"))
     ask(cell, "forgotten", hold_s=0.01)

@@ -34,19 +34,24 @@ def operation(cell: Cell, name: Name) -> Json:
 
 
 def plan(control: Control, name: Name) -> Json:
-    return {"plan": control.plan_of(name)}
+    found = control.plan_of(name)
+    steps = zip(found["steps"], found["why"], strict=True)
+    moves = [move | {"why": why} for step, why in steps for move in step]
+    return {"plan": found, "moves": moves}
 
 
 def with_progress(cell: Cell, found: list[Operation]) -> list[Json]:
-    """`to_go` is the VMs that each has still to find a host for, or to request a move of."""
+    """`to_go` is the VMs that each has still to come to. A rebalance cannot tell beforehand."""
     with cell.world() as world:
 
         def to_go(each: Operation) -> int:
+            if each.ended or each.all_requested or each.kind == "rebalance":
+                return 0
             there = sum(world.fleet.hosts.used(host, INSTANCES) for host in each.hosts) // ONE
             known = len(each.moves) + len(each.blocked) + len(each.spec.get("skip", ()))
-            return 0 if each.all_requested or each.ended else max(0, there - known)
+            return max(0, there - known)
 
-        return [each.model_dump() | {"to_go": to_go(each)} for each in found]
+        return [dict(each) | {"to_go": to_go(each)} for each in found]
 
 
 def rules(cell: Cell) -> Json:
