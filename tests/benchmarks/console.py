@@ -1,8 +1,8 @@
 """How long the console's pages take on a large cell: `python -m tests.benchmarks.console`.
 
-The cell is that of `lookups`, with a rack being drained, 100 pools and 1,000 queued requests. Each page is
-timed from the following of its link until the browser has drawn it. It exits with 1 if one took
-over a second.
+The cell is that of `lookups`, with a rack being drained, 100 pools and 1,000 queued requests. Each
+page is timed from the following of its link until the browser has drawn it. It exits with 1 if one
+took over a second.
 """
 
 import statistics
@@ -46,7 +46,7 @@ def busy(cell):
 
 
 def measure(tab, page, conductor):
-    """Seconds: for the first visit; the median of the next; for one of those, the conductor's CPU."""
+    """Seconds: the first visit; the median of the next; and of those, the conductor's CPU."""
 
     def once():
         visit(tab, "rules")

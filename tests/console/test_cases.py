@@ -90,7 +90,9 @@ def test_a_rebalance_has_its_progress_and_the_reason_for_each_move(cell):
     for number in range(6):
         adopt(cell, f"vm-{number}", "h1")
     cell.client.start_operation({"operation_id": "even", "kind": "rebalance", "at_once": 1})
-    [move] = wait_until(lambda: [m for m in cell.client.operation("even").moves if m.state == "claimed"])
+    [move] = wait_until(
+        lambda: [m for m in cell.client.operation("even").moves if m.state == "claimed"]
+    )
 
     progress = "even running rebalance of 2 hosts 0 moved, 1 under way, and more to be planned"
     assert progress in text(cell, "overview")

@@ -124,7 +124,9 @@ def test_a_host_and_a_vm_show_nodes_threads_and_devices(cell):
     assert "16 of 64 pages of 1 GiB are in use" in plain(page)
     assert "firewall on 0, 1, 2, 50, 51" in plain(page)
     assert "0000:0b:00.0 gpu model = L4 0 50% infer-1 0.5" in plain(page)
-    assert "pinned to 0, 50, 1, 51; emulator on 2; pages of 1 GiB" in text(cell, "vm", name="firewall")
+    assert "pinned to 0, 50, 1, 51; emulator on 2; pages of 1 GiB" in text(
+        cell, "vm", name="firewall"
+    )
     assert "gpu 0.5 of 0000:0b:00.0" in text(cell, "vm", name="infer-1")
 
 
