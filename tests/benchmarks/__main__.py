@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.benchmarks import report, speed, traces
+from tests.benchmarks import lookups, report, speed, traces
 from tests.benchmarks.rig import Rig
 
 TIMED = {
@@ -24,11 +24,13 @@ TIMED = {
         speed.memory,
     )
 }
+ONCE = {each.__name__: each for each in (lookups.lookups,)}
+"""These take long to set up, and make their own repeats."""
 ON_TRACES = {each.__name__: each for each in (traces.quality, traces.fewest_hosts, traces.replay)}
 
 
 def main():
-    known = [*TIMED, *ON_TRACES]
+    known = [*TIMED, *ONCE, *ON_TRACES]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="*", help=f"some of: {', '.join(known)}")
     parser.add_argument("--repeats", type=int, default=3, help="each figure is their median")
@@ -38,6 +40,7 @@ def main():
     chosen = args.measures or known
 
     timed = [TIMED[name] for name in chosen if name in TIMED]
+    once = [ONCE[name] for name in chosen if name in ONCE]
     on_traces = [ON_TRACES[name] for name in chosen if name in ON_TRACES]
     if on_traces and not traces.AZURE.is_dir():
         print(
@@ -48,7 +51,7 @@ def main():
     samples = defaultdict(list)
     with TemporaryDirectory() as folder, closing(Rig(Path(folder))) as rig:
         # Round by round, so that a slow minute falls on ours and the baseline alike.
-        for measure in timed * args.repeats + on_traces:
+        for measure in timed * args.repeats + once + on_traces:
             found = measure(rig)
             print(json.dumps({k: round(v, 3) for k, v in found.items()}), file=sys.stderr)
             for name, value in found.items():

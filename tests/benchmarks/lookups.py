@@ -1,36 +1,27 @@
-"""How long an operator's questions take on a large cell: `python -m tests.benchmarks.lookups`.
+"""How long each lookup and each page of the console takes on a large cell.
 
-It has 10,000 hosts, 100,000 VMs of 1,000 projects, and as many failures as are kept by default.
-Every VM is in a hard group of five. It exits with 1 if an answer took over a second.
+`python -m tests.benchmarks lookups` runs it at full size, and `python -m tests.benchmarks.lookups
+HOSTS` at any. A page is timed from the following of its link until the browser has drawn it.
 """
 
 import statistics
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import closing
+from functools import partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import structlog
+import psutil
 
-from conductor.files.import_data import ImportData
-from conductor.service.importing import run_import
-from scheduler_worker.engine.state.allocation import charges_for
-from scheduler_worker.ledger import changes, failures, owners
-from scheduler_worker.ledger.maintenance import backup
-from tests.benchmarks import workload
+from conductor.console.rendering import address
+from tests.benchmarks import large_cell
+from tests.benchmarks.large_cell import vm_id
+from tests.benchmarks.rig import Rig
 from tests.benchmarks.workload import host_name
-from tests.support.by_hand import ByHand
-from tests.support.cells import ProcessCell
-from tests.support.servers import RedisServer
+from tests.console.browsing import PROGRAM, WIDE, browser, visit
 
-HOSTS, VMS, PROJECTS, FAILURES, GROUP_SIZE = 10_000, 100_000, 1000, 70_000, 5
 REPEATS = 3
-
-
-def vm_id(number):
-    return f"vm-{number:033}"
-
-
 PATHS = {
     "a project's VMs": "/v1/instances?project=p7",
     "a group's VMs": "/v1/instances?project=p7&group=g7",
@@ -39,7 +30,7 @@ PATHS = {
     "the latest failures": "/v1/failures",
     "a project's failures": "/v1/failures?project=p7&limit=100",
     "failures for a reason that none has": "/v1/failures?reason=group_rule",
-    "a failure, explained": f"/v1/explanations/failed-{FAILURES - 1}",
+    "a failure, explained": "/v1/explanations/failed-1",
     "use by project": "/v1/usage?sort=vcpu",
     "use by rack": "/v1/usage?by=rack&sort=fullest",
     "1,000 groups": "/v1/groups",
@@ -47,104 +38,92 @@ PATHS = {
     "broken groups": "/v1/groups?broken=true",
     "the 1,000 fullest hosts": "/v1/hosts?sort=fullest",
     "cordoned hosts": "/v1/hosts?state=cordoned",
-    "the log, 10,000 entries merged": "/v1/changes?merge=true",
+    "the log, with an entry for each host merged": "/v1/changes?merge=true",
 }
+PAGES = [
+    *("overview", "map", "map?by=host", "hosts", "hosts?state=cordoned", "pools", "projects"),
+    *("groups", "groups?broken=true", "waiting", "failures", "failures?reason=group_rule"),
+    *("operations", "rules", "search?q=g7", "search?q=00099999", "search?q=nothing"),
+    address("host", name=host_name(7)),
+    address("pool", name="pool-7"),
+    address("vm", name=vm_id(7)),
+    address("request", name="failed-1"),
+    address("project", name="p7"),
+    address("vms", project="p7"),
+    address("group", project="p7", name="g7"),
+    address("operation", name="rack"),
+    address("plan", name="rack"),
+]
+DRAWN = "() => new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 
 
-def allocations():
-    """One in 200 is moving, and one group in 200 is broken."""
-    amounts = {r: 1000 * n for r, n in zip(workload.RESOURCES, workload.FLAVORS[1], strict=True)}
+def lookups(rig, hosts=10_000):
+    """The slowest of each kind. The times of every one go to standard error."""
+    with large_cell.loaded(rig.folder / "lookups", hosts) as (cell, redis):
+        watch = Stopwatch(cell, redis)
+        print(f"{'In ms':<48}", *(f"{each:>9}" for each in watch.COLUMNS), file=sys.stderr)
+        # Whatever needs the fleet first has the conductor read it, once in its life.
+        found = {"lookups.cold_s": watch.time("the fleet, read once", cell.metrics)[0]}
 
-    def site(host, project, group):
-        charges = charges_for(project, host_name(host % HOSTS), amounts, {})
-        host = host_name(host % HOSTS)
-        return {"host": host, "charges": charges, "domains": {group: host}, "claim": f"req-{0:032}"}
+        def ask(path):
+            cell.http.get(path).raise_for_status()
 
-    for number in range(VMS):
-        group = number // GROUP_SIZE
-        project, name = f"p{group % PROJECTS}", f"g{group}"
-        rule = {"name": name, "policy": "anti-affinity", "scope": "host", "max_per_domain": 1}
-        here = site(number - (number % 1000 == 1), project, name)
-        vm = {"project": project, "site": here, "groups": [rule], "since": int(time.time() * 1000)}
-        if number % 200 == 3:
-            vm["target"] = site(number + 100, project, name)
-        yield {"saved": "allocation", "instance_id": vm_id(number), "allocation": vm}
-
-
-def refusals(rig):
-    """Copies of a real one, over the last ten days."""
-    rig.ask(*workload.impossible(1))
-    [(event, why)] = failures.page(rig.ledger, None, 1)[0].values()
-    now, step = rig.ledger.now(), 10 * 86_400_000 // FAILURES
-    for number in range(FAILURES):
-        names = {"request_id": f"failed-{number}", "instance_ids": [vm_id(VMS + number)]}
-        yield {
-            "saved": "failure",
-            "entry": f"{now - step * (FAILURES - number)}-1",
-            "event": event | names | {"project": f"p{number % PROJECTS}"},
-            "why": why,
-        }
+        times = [watch.time(title, partial(ask, path)) for title, path in PATHS.items()]
+        found["lookups.route_s"] = max(later for _, later in times)
+        if PROGRAM:
+            found["lookups.page_s"] = max(later for _, later in pages(cell, watch))
+        else:
+            print("Skipping the console, which needs Chromium or Chrome on PATH", file=sys.stderr)
+        return found
 
 
-@contextmanager
-def loaded():
-    """A conductor on that cell, and its Redis."""
-    with TemporaryDirectory() as folder, RedisServer(folder, "--appendonly", "no") as server:
-        rig = ByHand(server.url)
-        fleet = ImportData.model_validate({"hosts": workload.hosts_and_usage(HOSTS)[0]})
-        run_import(rig.cell, fleet, dry_run=False)
-        backup.restore(rig.ledger, [*allocations(), *refusals(rig)])
-        while failures.trim(rig.ledger):
-            pass
-        entries = (changes.entry("ann", "edited", "host", [host_name(n)]) for n in range(HOSTS))
-        now = rig.ledger.now() + 1
-        lines = ({"saved": "change", "entry": f"{now}-{n}", **e} for n, e in enumerate(entries))
-        rig.ledger.run_each("restore", list(lines))
-        for number in range(0, HOSTS, 100):
-            owners.cordon(rig.ledger, host_name(number), "fan")
-        options = {"cell": rig.cell.settings.cell, "audit_every_s": 0}
-        with ProcessCell(server.url, folder, **options).start(workers=0) as cell:
-            yield cell, server.client
+def pages(cell, watch):
+    def draw(page):
+        visit(tab, page)
+        tab.evaluate(DRAWN)
+        assert tab.locator("#trouble").is_hidden(), tab.locator("#trouble").inner_text()
+
+    with browser() as chromium:
+        tab = chromium.new_page(viewport=WIDE)
+        tab.goto(f"{cell.url}/#rules")
+        tab.locator("#page h1").wait_for()
+        for page in PAGES:
+            yield watch.time(f"#{page}", partial(draw, page), before=partial(draw, "rules"))
 
 
-def redis_cpu(redis):
-    info = redis.info("cpu")
-    return info["used_cpu_user"] + info["used_cpu_sys"]
+class Stopwatch:
+    COLUMNS = ("first", "later", "conductor", "Redis", "held")
+    """The first time; of the next, the medians of time and of CPU time; Redis's longest call."""
 
-
-def measure(cell, redis, path):
-    """Seconds: for the first answer; the median of the next; and for one of those, Redis's CPU."""
-
-    def ask():
-        started = time.perf_counter()
-        cell.http.get(path).raise_for_status()
-        return time.perf_counter() - started
-
-    first, before = ask(), redis_cpu(redis)
-    later = statistics.median(ask() for _ in range(REPEATS))
-    return first, later, (redis_cpu(redis) - before) / REPEATS
-
-
-def main():
-    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
-    with loaded() as (cell, redis):
-        kept = redis.hlen(cell.ledger.key("failures"))
-        size = sum(
-            redis.memory_usage(cell.ledger.key(name), samples=0)
-            for name in ("failures", "failure_index")
-        )
-        print(f"{kept:,} failures are kept, in {size / 2**20:.0f} MiB")
-        print(f"{'In ms':<40}{'first':>8}{'later':>8}{'Redis':>8}{'longest call':>14}")
+    def __init__(self, cell, redis):
+        self._conductor, self._redis = psutil.Process(cell.conductors[0].process.pid), redis
         redis.config_set("slowlog-log-slower-than", 1000)
-        slowest = 0
-        for title, path in PATHS.items():
-            redis.slowlog_reset()
-            times = measure(cell, redis, path)
-            held = max((each["duration"] for each in redis.slowlog_get(128)), default=0) / 1000
-            print(f"{title:<40}", *(f"{1000 * each:7.0f}" for each in times), f"{held:13.0f}")
-            slowest = max(slowest, times[1])
-    sys.exit(slowest > 1)
+
+    def time(self, title, work, before=lambda: None):
+        """Prints a line, and returns the first two columns in seconds."""
+
+        def once():
+            before()
+            started = self._clocks()
+            work()
+            return [end - start for start, end in zip(started, self._clocks(), strict=True)]
+
+        self._redis.slowlog_reset()
+        first, *rest = (once() for _ in range(1 + REPEATS))
+        held = max((each["duration"] for each in self._redis.slowlog_get(128)), default=0) / 1e6
+        line = first[0], *map(statistics.median, zip(*rest, strict=True)), held
+        print(f"{title:<48}", *(f"{1000 * each:9.0f}" for each in line), file=sys.stderr)
+        return line[:2]
+
+    def _clocks(self):
+        redis = self._redis.info("cpu")
+        return (
+            time.perf_counter(),
+            sum(self._conductor.cpu_times()[:2]),
+            redis["used_cpu_user"] + redis["used_cpu_sys"],
+        )
 
 
 if __name__ == "__main__":
-    main()
+    with TemporaryDirectory() as folder, closing(Rig(Path(folder))) as rig:
+        lookups(rig, *map(int, sys.argv[1:]))
