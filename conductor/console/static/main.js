@@ -32,7 +32,8 @@ async function load(waiting = "") {
   if (waiting) showWaiting(waiting);
   if (waiting === "page") showPlace(address);
   const answer = await read(address);
-  if (turn !== latest) return;
+  // The address changes a moment before the event that says so.
+  if (turn !== latest || address !== wanted()) return;
 
   showWaiting("");
   const locked = answer.status === 401 || answer.status === 403;
@@ -71,7 +72,7 @@ function showPage({ page: fresh, address }, hasArrived) {
     if (latest > 1) heading.focus({ preventScroll: true });
   }
   if (address !== wanted()) showPlace(address);
-  history.replaceState({}, "", `#${address}`);
+  if (!history.state || location.hash !== `#${address}`) history.replaceState({}, "", `#${address}`);
   shown = { address, when: new Date() };
   document.title = `${heading.textContent} · ${fresh.dataset.cell} · vm-scheduler`;
   byId("cell").textContent = `cell ${fresh.dataset.cell}`;
