@@ -7,6 +7,8 @@ failures as are kept by default. A rack is being drained, and 1,000 requests are
 import time
 from contextlib import contextmanager
 
+from structlog.testing import capture_logs
+
 from conductor.files.import_data import ImportData
 from conductor.service.importing import run_import
 from scheduler_worker.engine.state.allocation import charges_for
@@ -78,11 +80,15 @@ def allocations(hosts):
 
 def refusals(rig, count):
     """Copies of a real one, over the last ten days."""
-    rig.ask(*workload.impossible(1))
+    with capture_logs():
+        rig.ask(*workload.impossible(1))
     [(event, why)] = failures.page(rig.ledger, None, 1)[0].values()
     now, step = rig.ledger.now(), 10 * 86_400_000 // count
     for number in range(count):
-        names = {"request_id": f"failed-{count - number}", "instance_ids": [f"refused-{number:028}"]}
+        names = {
+            "request_id": f"failed-{count - number}",
+            "instance_ids": [f"refused-{number:028}"],
+        }
         yield {
             "saved": "failure",
             "entry": f"{now - step * (count - number)}-1",
