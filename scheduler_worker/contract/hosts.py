@@ -41,7 +41,7 @@ class Pool(Record):
     @model_validator(mode="before")
     @classmethod
     def _read_back(cls, data: Any) -> Any:
-        return without(("capacity", "used", "free"), data)
+        return without(("capacity", "used", "free", "kept"), data)
 
     @property
     def stock(self) -> dict[str, Inventory]:
@@ -122,7 +122,7 @@ class Quota(Record):
     @model_validator(mode="before")
     @classmethod
     def _read_back(cls, data: Any) -> Any:
-        return without(("project", "used"), data)
+        return without(("project", "used", "kept"), data)
 
 
 class Cordon(Record):

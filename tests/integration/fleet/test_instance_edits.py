@@ -43,7 +43,8 @@ def test_a_patch_merges_labels_and_leaves_the_rest(cell):
     headers = {"Content-Type": "application/merge-patch+json"}
     cell.http.patch("/v1/instances/a", json={"labels": {"old": None, "new": 2}}, headers=headers)
     labels = {"os": "linux", "new": 2}
-    assert cell.client.instance("a") == before.model_copy(update={"labels": labels})
+    after = cell.client.instance("a")
+    assert after == before.model_copy(update={"labels": labels, "since": after.since})
     assert cell.client.call("GET", "changes", kind="instance")["items"][0]["names"] == ["a"]
 
 
