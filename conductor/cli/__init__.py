@@ -26,6 +26,7 @@ from conductor.cli import (
     operating,
     placing,
     running,
+    simulating,
     site,
     transfer,
 )
@@ -82,6 +83,7 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 
 _add("Run", running.demo, running.dev, running.serve, agent.agent)
 _add("Place", placing.place, placing.plan, asking.explain, asking.capacity, asking.pending)
+_add("Place", simulating.simulate)
 _add("After placement", lifecycle.instances, lifecycle.confirm, lifecycle.move, lifecycle.resize)
 _add("After placement", lifecycle.retry, lifecycle.abort, lifecycle.cancel, lifecycle.release)
 _add("After placement", instance_edits.edit)

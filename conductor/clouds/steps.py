@@ -1,7 +1,7 @@
 """The arrivals and departures of a simulation, from a file."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field
 
@@ -9,10 +9,12 @@ from conductor.clouds.reading import requests_of
 from conductor.files import loading
 from conductor.files.report import BadInput, Report
 from scheduler_worker.contract.fields import Name, Record
+from scheduler_worker.contract.requests import Action
 from scheduler_worker.engine.analysis.simulation import Departure, Step
 
 MOST_BYTES = 64 << 20
 """The steps are held in memory, where they take about twenty times as much."""
+_ACTIONS = (*get_args(Action), "release")
 
 
 class _Release(Record):
@@ -28,7 +30,10 @@ def read_steps(path: Path, *, linked_clone_gb: float | None = None) -> tuple[lis
     report, steps = Report(), list[Step]()
     for entry in loading.entries(path, report):
         with report.at(entry.place) as warn:
-            if isinstance(entry.data, dict) and entry.data.get("action") == "release":
+            action = entry.data.get("action", "place") if isinstance(entry.data, dict) else "place"
+            if action not in _ACTIONS:
+                raise ValueError(f"action: takes one of {', '.join(_ACTIONS)}")
+            if action == "release":
                 steps.append(Departure(_Release.model_validate(entry.data).instance_ids))
             else:
                 steps += requests_of(entry, linked_clone_gb, warn)
