@@ -114,6 +114,8 @@ def _choice(choice: Json) -> None:
             for each in choice["best"]
         ],
     )
+    if "spared" in choice:
+        say(f"  {choice['spared']['text']}.")
     if choice.get("striped"):
         say("  Workers were racing, so this one preferred its own share of the equal hosts.")
 

@@ -2,13 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 from pydantic import TypeAdapter, ValidationError
 
 from conductor.cli.output import UsageError, fail
 from conductor.client import Client
+from scheduler_worker.contract import requests
 from scheduler_worker.contract.errors import describe
 from scheduler_worker.contract.fields import Name
 
@@ -95,7 +96,7 @@ Keep = Annotated[
     ),
 ]
 Project = Annotated[str | None, typer.Option(help="Whose VM it is.", rich_help_panel=_VM)]
-Strategy = Annotated[Literal["spread", "pack"] | None, typer.Option(rich_help_panel=_VM)]
+Strategy = Annotated[requests.Strategy | None, typer.Option(rich_help_panel=_VM)]
 Hold = Annotated[float | None, typer.Option(help="Seconds to hold the host until confirmed.")]
 Wait = Annotated[float | None, typer.Option(help="Seconds that the request may wait for room.")]
 

@@ -23,7 +23,7 @@ from scheduler_worker.contract.hardware import DeviceRules, Numa, check_amounts
 GroupPolicy = Literal[
     "anti-affinity", "affinity", "partition", "soft-affinity", "soft-anti-affinity"
 ]
-Strategy = Literal["spread", "pack"]
+Strategy = Literal["spread", "pack", "least-waste"]
 Action = Literal["place", "move", "resize", "retry"]
 
 HARD_POLICIES = ("anti-affinity", "affinity", "partition")

@@ -1,9 +1,11 @@
 """Constants of the ledger. Those in SHARED are also declared at the top of every script."""
 
 from scheduler_worker.contract.abridging import LONGEST_ECHO
+from scheduler_worker.contract.fields import INSTANCES
 from scheduler_worker.contract.limits import MAX_FOLLOWING_PLACES
 from scheduler_worker.contract.requests import HARD_POLICIES
 from scheduler_worker.engine.state.allocation import BUILDS, HOST, ONE, PREEMPTIBLE, PROJECT
+from scheduler_worker.engine.state.mix import LONGEST_KIND
 from scheduler_worker.engine.state.reservations import KEPT
 
 FORMAT = 2
@@ -34,8 +36,10 @@ SHARED: dict[str, int | str | tuple[str, ...]] = {
     "FORMAT": FORMAT,
     "HARD_POLICIES": HARD_POLICIES,
     "HOST": HOST,
+    "INSTANCES": INSTANCES,
     "KEPT": KEPT,
     "LONGEST_ECHO": LONGEST_ECHO,
+    "LONGEST_KIND": LONGEST_KIND,
     "MAX_FOLLOWING_PLACES": MAX_FOLLOWING_PLACES,
     "MOST_CHANGES": MOST_CHANGES,
     "MOST_READERS": MOST_READERS,

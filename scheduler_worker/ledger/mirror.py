@@ -8,6 +8,7 @@ from scheduler_worker.contract.hosts import Host, Pool
 from scheduler_worker.engine.state.allocation import HOST, POOL, Account, Allocation
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.groups import group_key
+from scheduler_worker.engine.state.mix import MOST_KINDS, Mix
 from scheduler_worker.engine.state.reservations import KEPT, Reservation, as_in_use, as_planned_on
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.connection import Ledger
@@ -85,6 +86,7 @@ class Mirror:
         self.fleet.tick(page["now"])
         self._world = World(self.fleet, self._policy, self._groups.use(wanted), held)
         self._world.reservations = dict(self._reservations)
+        self._world.mix = Mix(self._commonest_kinds)
         self._world.read_residents = Residents(
             self._ledger, self.cursor, instances, self._groups.loaded
         )
@@ -131,6 +133,12 @@ class Mirror:
             )
             self._groups.loaded[key] = group_state(head, dict(members))
         return page, allocations
+
+    def _commonest_kinds(self) -> dict[str, int]:
+        """They only rank hosts, so they need not be of the look's very instant."""
+        key = self._ledger.key("commonest")
+        [flat] = self._ledger.read(("ZRANGE", key, -MOST_KINDS, -1, "WITHSCORES"))
+        return {kind.decode(): int(n) for kind, n in zip(flat[::2], flat[1::2], strict=True)}
 
     def _read_instances(self, names: list[str]) -> dict[str, Allocation]:
         found: dict[str, Allocation] = {}

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from scheduler_worker.contract.abridging import LONGEST_ECHO, abridged
 from scheduler_worker.contract.events import FAILED, REQUEST, SELECTED, failure
 from scheduler_worker.contract.fields import Json, Record, from_milli
+from scheduler_worker.contract.sizes import spell_resources
 from scheduler_worker.engine.explain.outcome import (
     FunnelStep,
     Move,
@@ -18,6 +19,7 @@ from scheduler_worker.engine.explain.outcome import (
 from scheduler_worker.engine.placement.choice import Choice
 from scheduler_worker.engine.placement.planner import Decision
 from scheduler_worker.engine.rules.rule import RuleId
+from scheduler_worker.engine.rules.waste.loss import Spared
 from scheduler_worker.engine.state.allocation import Allocation, Site
 from scheduler_worker.engine.state.storage import copies
 from scheduler_worker.runtime.ids import event_head
@@ -84,6 +86,8 @@ def render_choice(choice: Choice) -> Json:
         **({"rules": [rule.text for rule in choice.site_rules]} if choice.site_rules else {}),
         **({"striped": True} if choice.in_own_share else {}),
     }
+    if choice.spared:
+        why["spared"] = _spared(choice.spared)
     return abridged(why) if choice.values_seen else why
 
 
@@ -125,6 +129,21 @@ def _selection(choice: Choice, allocation: Allocation) -> Json:
     elif "tried" in allocation:
         found["from_host"] = allocation["tried"][-1]
     return found
+
+
+def _spared(spared: Spared) -> Json:
+    (nodes, _, milli), vms, lost, mean = spared
+    resources = render_amounts(milli)
+    kind = spell_resources(resources) + (f", NUMA nodes {nodes}" if nodes else "")
+    return {
+        "text": f"It spares room for VMs of {kind}, of which the cell runs {vms:,}: "
+        f"they lose room for {lost:g} here, and for {mean:g} on the average host",
+        "resources": resources,
+        "numa_nodes": nodes,
+        "vms": vms,
+        "room_lost": lost,
+        "mean_room_lost": mean,
+    }
 
 
 def _rejected(funnel: Sequence[FunnelStep]) -> list[Json]:

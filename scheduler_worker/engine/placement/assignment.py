@@ -22,14 +22,16 @@ from scheduler_worker.engine.state.world import World
 Assignment = tuple[list[NodeHeld], list[DeviceHeld]]
 
 
-def assignment(demand: Demand, need: Need, host: str, world: World, skip: int) -> Assignment | None:
+def assignment(
+    demand: Demand, need: Need, host: str, world: World, skip: int, preferred: int
+) -> Assignment | None:
     """On a host that fits: that of the best place but `skip`, if it has so many."""
     fleet = world.fleet
     if host not in fleet.hardware.hosts:
         return None if skip else ([], [])
     if host == demand.may_stay_on and demand.source:
         return None if skip else trimmed(demand.source, need, fleet.hardware.hosts[host])
-    place = next(islice(places(demand, need, host, fleet), skip, None), None)
+    place = next(islice(places(demand, need, host, fleet, preferred), skip, None), None)
     return place and _assigned(demand, need, host, place, fleet)
 
 

@@ -12,6 +12,7 @@ from scheduler_worker.engine.rules.demand import Condition, Demand
 from scheduler_worker.engine.rules.hardware.need import need_of
 from scheduler_worker.engine.rules.registry import fitting, weigh
 from scheduler_worker.engine.rules.supply import pool_spare
+from scheduler_worker.engine.rules.waste.loss import Spared, verdict
 from scheduler_worker.engine.state.allocation import (
     Charges,
     Site,
@@ -42,6 +43,7 @@ class Choice(NamedTuple):
     """The best few hosts with their scores, the chosen one first."""
     in_own_share: bool
     """The worker was keeping to its share of the hosts, to avoid races."""
+    spared: Spared | None
 
 
 def choose(
@@ -130,10 +132,11 @@ def _choose(demand: Demand, world: World, within: Mask | None, skip: int) -> Cho
     rows = best_rows(fits, scores, world, _HOSTS_SHOWN)
     names = fleet.hosts.names
     host = names[rows[0]]
+    node, spared = verdict(demand, world, rows[0])
     pools = pools_for(host, demand, fleet)
     site = site_on(host, demand, fleet, pools)
     if need := need_of(demand, fleet):
-        if (parts := assignment(demand, need, host, world, skip)) is None:
+        if (parts := assignment(demand, need, host, world, skip, node)) is None:
             return None
         hold(site, *parts)
     return Choice(
@@ -147,4 +150,5 @@ def _choose(demand: Demand, world: World, within: Mask | None, skip: int) -> Cho
         site_rules=demand.site_rules,
         best=[(names[row], scores_at(scores, row)) for row in rows],
         in_own_share=world.own_share is not None,
+        spared=spared,
     )

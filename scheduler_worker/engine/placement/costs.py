@@ -15,9 +15,11 @@ from scheduler_worker.engine.explain.warnings import MOST_HINTS
 from scheduler_worker.engine.rules.demand import Condition, Demand, Layout
 from scheduler_worker.engine.rules.hardware.need import Need, need_of
 from scheduler_worker.engine.rules.suppliers import tested_resource
+from scheduler_worker.engine.rules.waste.sample import MOST_WEIGHED
 from scheduler_worker.engine.state.allocation import ONE
 from scheduler_worker.engine.state.attributes import Census
 from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.mix import MOST_KINDS
 
 _A_HINT = 8000
 
@@ -66,6 +68,7 @@ def of_choice(demand: Demand, fleet: Fleet) -> int:
         + (hosts // 200 if demand.groups or demand.preferences else 0)
         + len(demand.preferences)
         + of_hardware(demand, fleet)
+        + (of_waste(fleet) if demand.strategy == "least-waste" else 0)
         + len(demand.excluded) // 4
         + len(demand.keep) * (10 + hosts // 500)
         + sum(_of_showing(each, fleet) for each in demand.constraints)
@@ -76,6 +79,18 @@ def of_choices(demands: Sequence[Demand], fleet: Fleet) -> int:
     if demands[0].action == "place":  # its instances are alike
         return len(demands) * of_choice(demands[0], fleet)
     return sum(of_choice(demand, fleet) for demand in demands)
+
+
+def of_waste(fleet: Fleet) -> int:
+    """Of weighing hosts for one instance by `least-waste`, with as many kinds of VM as it reads."""
+
+    def count() -> int:
+        shapes = fleet.hardware.blocks
+        widest = max([0, *((2 + nodes) * (3 * nodes + devices) for nodes, _, devices in shapes)])
+        cells = min(len(fleet.hosts), MOST_WEIGHED) * MOST_KINDS * (16 + widest)
+        return 200 * (1 + len(shapes)) + len(fleet.hosts) // 40 + cells // 1000
+
+    return fleet.cached("cost of waste", count)
 
 
 def of_verdicts(demand: Demand, fleet: Fleet) -> int:

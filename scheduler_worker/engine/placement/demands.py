@@ -64,6 +64,7 @@ def demands(
     if request.preempt or request.priority > 0:
         _check_standing(request, found[0].project, world)
     if not _is_plain(request):
+        found = _packed_if_many(found, world.fleet)
         Budget(world.fleet).require_for(found)
     if request.action == "resize":
         own = _conditions(request.constraints)
@@ -134,6 +135,14 @@ def _is_plain(request: Request) -> bool:
     if request.devices or (request.numa and request.numa.nodes > 1):
         return False
     return request.action == "place" and len(request.instance_ids) == 1 and not rules
+
+
+def _packed_if_many(found: list[Demand], fleet: Fleet) -> list[Demand]:
+    """A cell's strategy must not make a large request too costly, so `least-waste` gives way."""
+    count = sum(each.strategy == "least-waste" for each in found)
+    if not count or count * costs.of_waste(fleet) <= Budget(fleet).whole // 4:
+        return found
+    return [replace(d, strategy="pack") if d.strategy == "least-waste" else d for d in found]
 
 
 def _for_new(request: Request, world: World, excluded: Mapping[str, str]) -> list[Demand]:

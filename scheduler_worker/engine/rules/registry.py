@@ -1,6 +1,6 @@
 """Every filter and weigher, in order, and how they are run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
@@ -102,13 +102,16 @@ def all_checks(demand: Demand, world: World) -> Iterator[tuple[Filter, Check]]:
 
 def weigh(demand: Demand, world: World, fits: Mask) -> dict[str, Scores]:
     """The scores of each weigher that has something to say."""
-    found = {}
+    found: dict[str, Scores] = {}
     weighers = WEIGHERS
     if world.policy.weighers:
         weighers = (*WEIGHERS[:-1], *plugins.weighers(world), WEIGHERS[-1])
     for each in weighers:
         if each.needs and not getattr(demand, each.needs):
             continue
+        if each is WEIGHERS[-1] and demand.strategy == "least-waste" and not world.policy.weights:
+            # It weighs only so many hosts, which had better be those that can still win.
+            fits = _leading(fits, found.values())
         if each.inputs is None:
             scores = each.scores(demand, world, fits)
         else:
@@ -117,6 +120,12 @@ def weigh(demand: Demand, world: World, fits: Mask) -> dict[str, Scores]:
         if scores is not None:
             found[each.id] = scores
     return found
+
+
+def _leading(hosts: Mask, tiers: Iterable[Scores]) -> Mask:
+    for scores in tiers:
+        hosts = hosts & (scores == (scores * hosts).max())
+    return hosts
 
 
 def _passing(each: Filter, demand: Demand, world: World) -> Mask | None:

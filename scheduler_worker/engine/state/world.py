@@ -12,6 +12,7 @@ from scheduler_worker.engine.state.allocation import Allocation, Charges, domain
 from scheduler_worker.engine.state.arrays import Mask
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.groups import GroupState, group_key, rule_of
+from scheduler_worker.engine.state.mix import Mix
 from scheduler_worker.engine.state.policy import Policy
 from scheduler_worker.engine.state.reservations import Place, Reservation, holder, kept_charges
 
@@ -33,6 +34,8 @@ class World:
     """For a world that lacks some instances: it adds those of these hosts, and names them."""
     reservations: dict[str, Reservation] = field(default_factory=dict)
     """By request, all those that the fleet has counted as used."""
+    mix: Mix = field(default_factory=Mix)
+    """Of all the cell's instances, and not only those at hand."""
     _undo: list[Callable[[], object]] = field(default_factory=list)
 
     def group(self, project: str, name: str) -> GroupState:
@@ -130,6 +133,7 @@ class World:
         old = self.instances.pop(instance_id, None)
         if old:
             self.fleet.charge(footprint(old), -1)
+            self.mix.add(old, -1)
             for member in old.get("groups", ()):
                 group = self.group(old["project"], member["name"])
                 group.size -= 1
@@ -137,6 +141,7 @@ class World:
         if new:
             self.instances[instance_id] = new
             self.fleet.charge(footprint(new))
+            self.mix.add(new, 1)
             for member in new.get("groups", ()):
                 group = self.group(new["project"], member["name"])
                 group.rule, group.size = rule_of(member), group.size + 1

@@ -8,7 +8,7 @@
 -- as the audit saw it.
 --
 -- items: fixes, each with a subject and one of these kinds: counter {owner, resource, difference},
---   field {hash, field, seen, right}, release {revision}, reservation {request_id}.
+--   mix {vm_kind, difference}, field {hash, field, seen, right}, release {revision}, reservation {request_id}.
 -- args: repairs (the count at the snapshot), event.
 -- Replies with whether each was mended, or with no results if another repair came first.
 
@@ -31,6 +31,12 @@ local done, FIXES = {instance_ids = {}, released = {}, rebuilt = {}}, {}
 function FIXES.counter(fix)
   charge(fix.owner, {[fix.resource] = fix.difference}, 1)
   table.insert(done.rebuilt, fix.subject .. ': ' .. fix.resource)
+  return true
+end
+
+function FIXES.mix(fix)
+  count_kind(fix.vm_kind, fix.difference)
+  table.insert(done.rebuilt, fix.subject)
   return true
 end
 

@@ -16,6 +16,7 @@ from scheduler_worker.engine.state.allocation import (
     sites,
 )
 from scheduler_worker.engine.state.groups import group_key
+from scheduler_worker.engine.state.mix import kind_of
 from scheduler_worker.engine.state.reservations import Place, holder, kept_charges
 from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger.connection import ConflictError, Ledger
@@ -32,6 +33,7 @@ _NOT_THE_RULE = ("name", "partition")
 def audit(ledger: Ledger, snapshot: Snapshot, world: World, grace_s: float) -> list[Finding]:
     return [
         *_counters(snapshot),
+        *_mix(snapshot),
         *_indexes(snapshot),
         *_orphans(snapshot),
         *compare_reports(ledger, snapshot, round(grace_s * 1000)),
@@ -79,6 +81,20 @@ def _counters(snapshot: Snapshot) -> Iterator[Finding]:
                         "difference": total - stored,
                     },
                 )
+
+
+def _mix(snapshot: Snapshot) -> Iterator[Finding]:
+    right = Counter(filter(None, map(kind_of, snapshot.allocations.values())))
+    stored = Counter(snapshot.hashes["mix"])
+    for kind in sorted(right.keys() | stored.keys()):
+        if difference := right[kind] - stored[kind]:
+            yield Finding(
+                "index",
+                f"VMs of the kind {kind}",
+                f"are counted as {stored[kind]}, and the allocations have {right[kind]}",
+                f"set it to {right[kind]}",
+                {"kind": "mix", "vm_kind": kind, "difference": difference},
+            )
 
 
 def _places(snapshot: Snapshot) -> Iterator[tuple[str, Place]]:

@@ -13,6 +13,7 @@ from typing import Any
 from scheduler_worker.engine.state.allocation import HOST, Allocation, sites
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.groups import group_key
+from scheduler_worker.engine.state.mix import Mix
 from scheduler_worker.engine.state.policy import Policy
 from scheduler_worker.engine.state.reservations import Reservation
 from scheduler_worker.engine.state.world import World
@@ -27,7 +28,7 @@ _JOURNAL_TTL_MS = 30_000
 _REPLACED = "The ledger was replaced while it was being read"
 _TOP_LEVEL = (
     "definitions", "layers", "retired", "accounts", "groups", "allocations", "reports", "pending",
-    "site", "operations", "ended_operations", "reservations",
+    "site", "operations", "ended_operations", "reservations", "mix",
 )  # fmt: skip
 
 
@@ -60,7 +61,8 @@ class Snapshot:
             key: group_state(head, self.hashes[PLACES + key])
             for key, head in self.hashes["groups"].items()
         }
-        return World(fleet, governed(policy, self.hashes["site"]), groups, self.allocations)
+        policy, mix = governed(policy, self.hashes["site"]), Mix(lambda: self.hashes["mix"])
+        return World(fleet, policy, groups, self.allocations, mix=mix)
 
 
 def take_snapshot(ledger: Ledger) -> Snapshot:

@@ -10,7 +10,10 @@ from conductor.clouds import read_fleet
 from conductor.service.cell import Cell
 from conductor.service.importing import run_import
 from conductor.service.lookups.instances import find_instances
+from scheduler_worker.engine.state.mix import kind_of
 from scheduler_worker.ledger import failures
+from scheduler_worker.ledger.maintenance.snapshot import take_snapshot
+from scheduler_worker.ledger.mirror import Mirror
 from scheduler_worker.ledger.unfinished import waiting_by_reason
 from scheduler_worker.runtime.settings import Settings
 from tests.integration.ledger import forms
@@ -82,6 +85,13 @@ def test_what_an_older_format_did_not_list_can_be_looked_up(opened, saved):
     assert moving and find_instances(opened, 0, forms.ALL, state="moving")[0].keys() == moving
     reasons = Counter(each["reason"] for each in saved["pending"] if each["state"] == "waiting")
     assert reasons and +Counter(waiting_by_reason(opened)) == reasons
+
+
+def test_its_vms_are_counted_by_kind(opened):
+    opened.migrate()
+    kinds = Counter(filter(None, map(kind_of, take_snapshot(opened).allocations.values())))
+    assert kinds and Mirror(opened).look().mix.commonest() == kinds
+    assert not opened.client.exists(opened.key("counted"))
 
 
 def test_what_was_unfinished_is_finished(opened, options, saved):

@@ -21,7 +21,6 @@ from conductor.files.report import BadInput, field
 from scheduler_worker.contract import OperationSpec, limits
 from scheduler_worker.contract.errors import printable
 from scheduler_worker.contract.operations import MAX_MOVES
-from scheduler_worker.contract.requests import Strategy
 from scheduler_worker.engine.state.policy import Policy
 from scheduler_worker.engine.state.rulebook import Rulebook
 
@@ -44,7 +43,10 @@ def place(
         Path | None, typer.Option(help="For --shadow; by default OpenNebula's rank/place.")
     ] = None,
     rules: Annotated[Path | None, typer.Option(help="A file of site rules.")] = None,
-    strategy: Annotated[Strategy, typer.Option(help="Chooses among equal ranks.")] = "spread",
+    # Not `least-waste`: a call does not say what kinds of VM are running.
+    strategy: Annotated[
+        Literal["spread", "pack"], typer.Option(help="Chooses among equal ranks.")
+    ] = "spread",
     rank: Annotated[str, typer.Option(help="For VMs without SCHED_RANK.")] = _DEFAULTS.rank,
     datastore_rank: Annotated[
         str, typer.Option(help="For VMs without SCHED_DS_RANK.")

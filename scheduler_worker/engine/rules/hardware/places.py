@@ -20,16 +20,17 @@ class Place(NamedTuple):
     devices: tuple[int, ...]
 
 
-def places(demand: Demand, need: Need, host: str, fleet: Fleet) -> Iterator[Place]:
+def places(demand: Demand, need: Need, host: str, fleet: Fleet, preferred: int) -> Iterator[Place]:
     """Those in a host that fits, the best first. Read them while the host is as it was.
 
     There is one for each set of nodes and, for a share, each device that differs from the others.
     The best is where the VM already is; then near the devices that it wants, and away from those
-    that it does not; then on the emptiest nodes under `spread`, and otherwise on the fullest.
+    that it does not; then on `preferred`, a node's position; then on the emptiest nodes under
+    `spread`, and otherwise on the fullest.
     """
     block = fleet.hardware.block_of(host)
     inside = _Host(demand, fits(need, fleet)[block], host, fleet.hardware.hosts[host])
-    for nodes in inside.node_sets():
+    for nodes in inside.node_sets(preferred):
         for devices in product(*(inside.device_sets(each, nodes) for each in need.devices)):
             yield Place(nodes, tuple(chain(*devices)))
 
@@ -46,14 +47,14 @@ class _Host:
             kind: mask[:, column].nonzero()[0].tolist() for kind, mask in fit.devices.items()
         }
 
-    def node_sets(self) -> Iterator[tuple[int, ...]]:
+    def node_sets(self, preferred: int) -> Iterator[tuple[int, ...]]:
         fit, column = self._fit, self._column
         if not self._need.nodes:
             yield ()
             return
         possible = [at for at, holds in enumerate(fit.nodes[:, column].tolist()) if holds]
         if len(possible) > self._need.nodes:
-            possible.sort(key=self._rank)
+            possible.sort(key=lambda position: self._rank(position, preferred))
         can_be_first = fit.first_nodes[:, column].tolist()
         sums = [(counts[:, column].tolist(), least.item(column)) for counts, least in fit.sums]
         for chosen in combinations(possible, self._need.nodes):
@@ -81,7 +82,7 @@ class _Host:
             unlike.setdefault((found[at], machine.devices[at][2:]), [at])
         return list(unlike.values())
 
-    def _rank(self, position: int) -> tuple[bool, int, int, float]:
+    def _rank(self, position: int, preferred: int) -> tuple[bool, int, int, bool, float]:
         need, machine = self._need, self._machine
         near = sum(
             min(each.devices, sum([machine.devices[at].node == position for at in available]))
@@ -95,7 +96,7 @@ class _Host:
         # A VM over several nodes takes the emptiest, or it could leave room on too few of them.
         sign = -1 if self._spreads or need.nodes > 1 else 1
         is_new = machine.nodes[position].id not in self._own_nodes
-        return is_new, -near, in_the_way, sign * self._room(position)
+        return is_new, -near, in_the_way, position != preferred, sign * self._room(position)
 
     def _room(self, position: int) -> float:
         """How many times over a node holds its part of the VM."""

@@ -3,12 +3,15 @@
 The share is the mean over those resources asked for that the host has itself. It is the share free
 now, which is the same for every size of VM and is kept up to date host by host, less the share that
 this size takes, which usage does not change. So a decision costs one subtraction over the fleet.
+
+`least-waste` is in `rules/waste/`. It falls back on `pack`.
 """
 
 import numpy as np
 
 from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.rule import Weigher
+from scheduler_worker.engine.rules.waste import loss
 from scheduler_worker.engine.state.arrays import Mask, Scores
 from scheduler_worker.engine.state.table import Table
 from scheduler_worker.engine.state.world import World
@@ -21,9 +24,10 @@ def _scores(demand: Demand, world: World, fits: Mask) -> Scores:
     shares = fleet.cached(("free share", *needs), lambda: _Shares(fleet.hosts, list(needs)))
     taken = fleet.cached(("share taken", *needs.items()), lambda: shares.taken_by(needs))
     left = shares.left_after(taken)
-    if demand.strategy == "pack":
-        np.subtract(_ONE, left, out=left)
-    return left
+    if demand.strategy == "spread":
+        return left
+    fullness: Scores = np.subtract(_ONE, left, out=left)
+    return fullness if demand.strategy == "pack" else loss.scores(demand, world, fits, fullness)
 
 
 class _Shares:

@@ -1,3 +1,5 @@
+-- needs: mix
+--
 -- The one way in which usage changes: an instance's allocation is replaced by another, or none.
 -- engine/state/allocation.py describes the records, and world.py does the same in memory.
 
@@ -103,6 +105,7 @@ end
 
 local function book(id, allocation, sign)
   for owner, amounts in pairs(footprint(allocation)) do charge(owner, amounts, sign) end
+  book_kind(allocation, sign)
   put('residents:' .. allocation.site.host, id, sign > 0 and 1)
   if allocation.target then
     put('residents:' .. allocation.target.host, id, sign > 0 and 1)

@@ -1,0 +1,76 @@
+"""Kinds of VM as arrays, with a column for each."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from scheduler_worker.contract.topology import NODE_RESOURCES
+from scheduler_worker.engine.state.allocation import ONE
+from scheduler_worker.engine.state.arrays import Rows
+from scheduler_worker.engine.state.fleet import Fleet
+from scheduler_worker.engine.state.hardware.counters import MEMORY, PAGES, page_count
+from scheduler_worker.engine.state.mix import Kind
+
+Floats = NDArray[np.float32]
+
+MOST_RESOURCES = 8
+"""Of a host, and again of a node. Those that fewer kinds ask for are left out."""
+
+
+class Needs(NamedTuple):
+    resources: tuple[str, ...]
+    amounts: Floats
+    """By resource and kind."""
+
+
+class DeviceNeeds(NamedTuple):
+    """Those of the kinds that ask for one kind of device."""
+
+    kinds: Rows
+    amounts: Floats
+    shares: Floats
+    """The distinct amounts that they take of one device."""
+    share_of: Rows
+    """For each of them, its position in `shares`."""
+
+
+class Kinds:
+    def __init__(self, kinds: Sequence[Kind], fleet: Fleet) -> None:
+        self.of_host = _needs([of_host(kind) for kind in kinds])
+        self.with_nodes: Rows = np.flatnonzero([kind.nodes for kind in kinds])
+        self.nodes: Floats = np.array([k.nodes for k in kinds if k.nodes], np.float32)[:, None]
+        self.of_node = _needs([of_node(kind) for kind in kinds if kind.nodes])
+        self.of_devices = {
+            name: _device_needs(amounts)
+            for name, amounts in zip(*self.of_host, strict=True)
+            if name in fleet.hardware.kinds
+        }
+
+
+def of_host(kind: Kind) -> dict[str, int]:
+    """Memory in huge pages is only its nodes' affair."""
+    return {r: n for r, n in kind.resources.items() if not (r == MEMORY and kind.page_kb)}
+
+
+def of_node(kind: Kind) -> dict[str, int]:
+    """What it takes of each of its nodes, by the names that a block has."""
+    part = {r: kind.resources[r] // kind.nodes for r in NODE_RESOURCES if r in kind.resources}
+    if kind.page_kb and MEMORY in part:
+        part[f"{PAGES}{kind.page_kb}"] = page_count(part.pop(MEMORY), kind.page_kb)
+    return part
+
+
+def _needs(kinds: Sequence[dict[str, int]]) -> Needs:
+    asked = Counter(name for kind in kinds for name in kind)
+    names = sorted(name for name, _ in asked.most_common(MOST_RESOURCES))
+    amounts = np.array([[kind.get(name, 0) for kind in kinds] for name in names], np.float32)
+    return Needs(tuple(names), amounts.reshape(len(names), len(kinds)))
+
+
+def _device_needs(amounts: Floats) -> DeviceNeeds:
+    kinds = np.flatnonzero(amounts)
+    shares, share_of = np.unique(np.minimum(amounts[kinds], ONE), return_inverse=True)
+    return DeviceNeeds(kinds, amounts[kinds, None], shares, share_of)
