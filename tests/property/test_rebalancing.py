@@ -24,9 +24,29 @@ def fleet_in_use(rng, crowding):
     return replace(state, vms=tuple(vm | {"held": False} for vm in state.vms))
 
 
-def steps_of(state, spec):
+def some_as_waiting(rng, state):
+    """To the reference these are VMs that never move, and to the engine room that is kept."""
+    plain = [vm["instance_id"] for vm in state.vms if not vm["groups"]]
+    return generators.subset(rng, plain, rng.choice([0, 0.3]))
+
+
+def keep_room_in_place_of(name, world):
+    vm = world.instances[name]
+    place = {"instance_id": name, "project": vm["project"], "site": vm["site"]}
+    fields = {"priority": 0, "order": len(world.reservations), "has_preempted": False}
+    world.set(name, None)
+    world.reserve(name, {"project": vm["project"], "places": [place], "victims": [], **fields})
+
+
+def world_for(state, waiting):
     world = fresh(state)
-    task = Task(spec, spec.hosts or list(state.hosts), list(world.instances))
+    for name in sorted(waiting):
+        keep_room_in_place_of(name, world)
+    return world
+
+
+def steps_of(world, spec):
+    task = Task(spec, spec.hosts or world.fleet.hosts.names, list(world.instances))
     return [each for each in operations.plan(task, world) if isinstance(each, Step) and each.moves]
 
 
@@ -43,15 +63,16 @@ def test_every_prefix_of_a_rebalance_keeps_the_rules_and_a_second_has_nothing_to
         skip=[vm["instance_id"] for vm in state.vms if rng.random() < 0.1],
         hosts=sorted(generators.subset(rng, state.hosts, rng.choice([0, 0, 0.8]))),
     )
-    note(f"{state}\n{spec!r}")
-    for step in steps_of(state, spec):
+    waiting = some_as_waiting(rng, state)
+    note(f"{state}\n{spec!r}\n{waiting}")
+    for step in steps_of(world_for(state, waiting), spec):
         event(" ".join(word for word in step.why.split()[:3] if word.isalpha()))
         keep = spec.keep if spec.copy_data else [*spec.keep, "pools"]
         state = after(state, [move[:3] for move in step.moves], keep)
         for name, source, destination, copies in step.moves:
             assert name not in spec.skip and (spec.copy_data or not copies)
             assert {source, destination} <= set(spec.hosts or state.hosts)
-    assert steps_of(state, spec) == []
+    assert steps_of(world_for(state, waiting), spec) == []
 
 
 @settings(max_examples=examples(600))
@@ -60,8 +81,9 @@ def test_a_request_fits_after_the_moves_of_its_remedy(rng):
     state = replace(fleet_in_use(rng, 1), quotas={})
     request = generators.request(rng, ["a", "b"][: rng.choice([1, 1, 2])], [])
     request |= {"constraints": [], "resources": {"vcpu": rng.choice([3, 4, 6])}}
-    note(f"{state}\n{request}")
-    outcome, _ = plan(fresh(state), request)
+    waiting = some_as_waiting(rng, state)
+    note(f"{state}\n{request}\n{waiting}")
+    outcome, _ = plan(world_for(state, waiting), request)
     changes = [each["change"] for each in outcome.get("remedies", ())]
     for moves in (change["moves"] for change in changes if "moves" in change):
         event(f"{len(moves)} moves")
