@@ -9,8 +9,8 @@ def _share(f, ours, base):
     return f"{f[ours]:,.0f}/s", f"{f[base]:,.0f}/s", f"{f[ours] / f[base]:.0%}"
 
 
-def _times(f, ours, base, unit):
-    shown = (f"{f[name]:,.0f} {unit}" for name in (ours, base))
+def _times(f, ours, base, unit, digits=0):
+    shown = (f"{f[name]:,.{digits}f} {unit}" for name in (ours, base))
     return *shown, f"{f[ours] / f[base]:.1f}x"
 
 
@@ -40,6 +40,30 @@ def _replay(f):
         f"{f['replay.hosts']:,.0f} hosts",
         f"{f['replay.refused']:,.0f} refused, {f['replay.findings']:.0f} audit findings",
     )
+
+
+def _evened_out(f):
+    def shown(name):
+        return f"{f[f'{name}.10']:.2f} and {f[f'{name}.50']:.2f}, in {f[f'{name}.cpu_s']:.2f} CPU s"
+
+    if "hbal.cpu_s" not in f:
+        return shown("balance"), "", ""
+    return shown("balance"), shown("hbal"), f"1/{f['hbal.cpu_s'] / f['balance.cpu_s']:.0f} the time"
+
+
+def _meanwhile(f):
+    placed, busy, idle, slowest = (
+        f[f"planning.large.{key}"] for key in ("placed", "busy_ms", "idle_ms", "slowest_ms")
+    )
+    return (
+        f"{busy:.0f} ms",
+        f"{idle:.0f} ms",
+        f"{placed:,.0f} placed, the slowest in {slowest:.0f} ms",
+    )
+
+
+def _optimum(f, name):
+    return f"{f[f'{name}.ours']:.0f}", f"{f[f'{name}.best']:.0f}", f"{f[f'{name}.gap']:.1%} off"
 
 
 def _rows():
@@ -73,6 +97,14 @@ def _rows():
     yield "The same, `spread`", _refused, "spread"
     yield "Azure: hosts for `pack`, against the bound", _hosts, "azure.fewest", "azure.bound"
     yield "Azure replayed through 2 workers", _replay
+    yield "Deviations after 10 and 50 moves, against Ganeti's hbal", _evened_out
+    for key, what in (("conductor_s", "A preview of 100 moves"), ("engine_s", "The planner alone")):
+        costs = f"planning.large.{key}", f"planning.small.{key}"
+        yield f"{what}, against a tenth of the fleet", _times, *costs, "CPU s", 2
+    yield "A placement during that preview, against before it", _meanwhile
+    yield "Room is found, of the cases that have any", _alone, "room.found", "{:.0%}"
+    yield "Moves to make that room, against the optimum", _optimum, "room"
+    yield "Hosts emptied, against the optimum", _optimum, "emptied"
 
 
 def _hosts(f, ours, base):
