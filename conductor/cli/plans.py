@@ -36,6 +36,8 @@ def show_steps(plan: Json, *, is_applied: bool) -> None:
         say(f"and {len(rows) - len(shown):,} more, which --dry-run lists")
     if "load" in plan:
         _show_load(plan["load"], has_moves=bool(rows))
+        if not (rows or plan["blocked"] or plan["warnings"]):
+            say("No move is worth making", "green")
     for each in plan["cancelled"]:
         say(f"To be cancelled: the move of {each['instance_id']} to {each['to']}", "yellow")
     for each in plan["lost"]:
@@ -133,7 +135,8 @@ def _show_load(load: Json, *, has_moves: bool) -> None:
         table(["", "Before", "After"], [(*before, after[1]) for before, after in pairs])
     else:
         table(["", "Now"], figures(load["before"]))
-        say("No move is worth making", "green")
+    if load["emptied"]:
+        say(f"Would be empty: {some(load['emptied'])}")
 
 
 def _data(move: Json, lost: Json) -> str:

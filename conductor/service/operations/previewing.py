@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
+from conductor.service.hosts import select
 from scheduler_worker.contract.fields import Json
 from scheduler_worker.engine.analysis.load import BALANCED, Load
 from scheduler_worker.engine.analysis.operations import plan
@@ -73,6 +74,7 @@ def _load(survey: Survey, moves: Sequence[Move]) -> Json:
     return {
         "before": _spread(before),
         "after": _spread(after),
+        "emptied": sorted(before.names[row] for row in before.rows[before.in_use & ~after.in_use]),
         "hosts": [
             {"host": host, "before": _shares(before, column), "after": _shares(after, column)}
             for column, row in enumerate(before.rows.tolist())
@@ -111,6 +113,10 @@ def _blocked(instance_ids: list[str], refusal: Refusal, hosts: Collection[str]) 
 def _warnings(task: Task, world: World) -> Iterator[str]:
     spec, fleet = task.spec, world.fleet
     yield from warnings_about([*spec.where, *spec.require, *spec.prefer], fleet)
+    # A drain says so of each VM, as the reason that it is blocked.
+    is_bound = spec.require and task.hosts and not spec.empties
+    if is_bound and set(task.hosts).isdisjoint(select(fleet, spec.require)):
+        yield f"No VM can move: none of these hosts has {' and '.join(map(str, spec.require))}"
     if absent := task.skipped - world.instances.keys():
         yield f"To be skipped, but not on these hosts: {_some(absent)}"
     if spec.kind == "evacuation":

@@ -61,6 +61,20 @@ def test_a_rebalance_is_previewed_then_applied_and_then_has_nothing_to_do(cell):
     assert "Why: evens out vcpu: h1 from 100% to 75%" in conductor(cell, "explain a").stdout
 
 
+def test_a_preview_names_the_hosts_that_it_empties_or_says_why_it_has_no_move(cell):
+    cell.add_hosts(*hosts(3))
+    adopt(cell, "a", "h1")
+    adopt(cell, "b", "h2", {"vcpu": 2})
+    assert "Would be empty: h1" in lines(conductor(cell, "rebalance --goal consolidate"))
+    assert lines(conductor(cell, "rebalance"))[-1] == "No move is worth making"
+    for options, why in {
+        "--max-moves 0": "It stops at 0 moves, with more to do",
+        "--require 'host = h9'": "No VM can move: none of these hosts has host = h9",
+    }.items():
+        done = conductor(cell, f"rebalance --goal consolidate {options}")
+        assert why in done.stderr and "No move is worth making" not in done.stdout
+
+
 def test_it_finishes_with_what_it_cannot_mend_and_takes_no_host_from_a_drain(cell):
     cell.add_hosts(*hosts(3, vcpu=1))
     for name, on in {"a": "h1", "b": "h1", "c": "h2", "d": "h3"}.items():
