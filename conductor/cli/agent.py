@@ -32,7 +32,9 @@ def agent(
         str | None,
         typer.Option(help="The host's name; by default this machine's.", callback=o.check_names),
     ] = None,
-    connect: Annotated[str, typer.Option(metavar="URI", help="libvirt.")] = "qemu:///system",
+    connect: Annotated[
+        str, typer.Option(metavar="URI", help="Where libvirt is.")
+    ] = "qemu:///system",
     interval: Annotated[
         float, typer.Option(min=0.1, max=3600, help="Seconds between heartbeats.")
     ] = 20,

@@ -23,11 +23,10 @@ def adoption(domain: Element, host: Host, storage: Storage | None, warn: Warn) -
     vcpu = domain.find("vcpu")
     vcpus = whole(vcpu, "current" if vcpu is not None and "current" in vcpu.attrib else "")
     node_of = {thread: node.id for node in host.numa for core in node.cores for thread in core}
-    pins = [
-        numbers(pin, "cpuset")
-        for pin in domain.iterfind("cputune/vcpupin")
-        if whole(pin, "vcpu") < vcpus
-    ]
+    own = {whole(pin, "vcpu"): numbers(pin, "cpuset") for pin in domain.iterfind("cputune/vcpupin")}
+    pins = [pin for number, pin in own.items() if number < vcpus]
+    if len(pins) < vcpus:
+        pins.append(numbers(vcpu, "cpuset"))  # where those with no pin of their own run
     threads = sorted({thread for pin in pins if len(pin) == 1 for thread in pin} & node_of.keys())
     if any(len(pin) > 1 and pin & node_of.keys() for pin in pins):
         warn("has a vCPU that may run on several dedicated CPUs; it counts as shared")

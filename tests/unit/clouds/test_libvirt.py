@@ -145,6 +145,16 @@ def test_a_pinned_domain_has_its_very_threads_pages_and_devices():
     assert [each["id"] for each in vm["devices"]] == ["0000:3b:00.0"]
 
 
+def test_a_vcpu_with_no_pin_of_its_own_has_the_domains():
+    def confined(cpuset, pins):
+        return adopted(domain("vm", pins=pins).replace("<vcpu>", f"<vcpu cpuset='{cpuset}'>"))
+
+    assert confined("3", [2])[0]["numa"][0]["cpus"] == [2, 3]
+    assert confined("3", [2, 10])[0]["numa"][0]["cpus"] == [2, 10]
+    vm, [warning] = confined("2-3", [])
+    assert (vm["resources"]["vcpu"], "several dedicated CPUs" in warning) == (2, True)
+
+
 def test_memory_is_charged_where_each_guest_node_is_bound():
     cells = "".join(f"<cell id='{n}' memory='{gb * GIB_KB}'/>" for n, gb in enumerate((1, 3)))
     bound = "<memnode cellid='0' nodeset='1'/><memnode cellid='1' nodeset='0'/>"
