@@ -18,7 +18,9 @@ _TELLTALES = {
     "server_group": ({"ID", "Policy"}, {"ID", "Policies"}, {"id", "members"}),
     "server": ({"ID", "Status", "Networks"}, {"id", "status", "flavor"}),
     "hypervisor": ({"Hypervisor Hostname"}, {"hypervisor_hostname"}),
-    "pci_alias": ({"name", "vendor_id"}, {"name", "product_id"}, {"name", "resource_class"}),
+    "pci_alias": tuple(
+        {"name", key} for key in ("vendor_id", "product_id", "resource_class", "device_type")
+    ),
     "resource_provider": ({"uuid", "generation"},),
 }
 

@@ -111,6 +111,7 @@ def test_pci_aliases_are_read_from_lines_after_the_flavors(write):
         [SMALL | {"extra_specs": specs}],
         {"name": "t4", "vendor_id": "10DE", "product_id": "1eb8", "numa_policy": "required"},
         {"name": "fast nic", "resource_class": "my-nic", "traits": "blue,!old"},
+        {"name": "any vf", "device_type": "type-VF"},
     ]
     spec, [warning] = read_flavor(write("f.json", "\n".join(map(json.dumps, documents))), "small")
     assert spec.resources.items() >= {"custom_pci_10de_1eb8": 2, "custom_my_nic": 1}.items()
