@@ -54,10 +54,10 @@ $(BIN)/pip: | demo-servers
 	@$(BIN)/pip install -q --disable-pip-version-check -e .
 	@touch $@
 
-# Apart from the other tools, since it compiles against libvirt. Without it the agent's tests are skipped.
+# Apart from the other tools, since it compiles against libvirt.
 .venv/installed-libvirt: .venv/installed-dev | test-servers
-	@if pkg-config --exists libvirt 2>/dev/null; then \
-		CFLAGS=-O0 $(BIN)/pip install -q --disable-pip-version-check -e '.[libvirt]' && touch $@; fi
+	@pkg-config --exists libvirt && CFLAGS=-O0 $(BIN)/pip install -q --disable-pip-version-check libvirt-python \
+		&& touch $@ || echo "Without libvirt-python, the agent's tests are skipped" >&2
 
 $(CLOUDS)/installed: pyproject.toml | demo-servers
 	@echo "Installing Nova, Placement and vm-scheduler into $(CLOUDS)"
