@@ -91,6 +91,7 @@ def amqps(pems, rediss, tmp_path_factory):
     server = RabbitServer(tmp_path_factory.mktemp("rabbit"), config)
     server.url = server.url.replace("guest:guest", f"app:{QUOTED}")
     with server:
+        wait_until(lambda: accepts(port), what="the TLS listener, which opens after the plain one")
         yield rediss | {"broker_url": f"amqps://app:{QUOTED}@127.0.0.1:{port}"}
 
 
