@@ -21,6 +21,7 @@ from tests.faults.operators import Drainer, Editor
 from tests.faults.small import subscriber
 from tests.support.checker import FAILED, SELECTED, Finding, Record, check
 from tests.support.servers import wait_until
+from tests.support.victims import PREEMPTED
 
 _SETTINGS = {"timeout_s": 1, "resend_after_s": 1, "batch_size": 16, "log_level": "warning"}
 _TENANTS, _SUBSCRIBERS = 3, 3
@@ -109,10 +110,14 @@ def _work(record):
         kind = "operations to make room" if "request_id" in each.spec else f"{each.spec['kind']}s"
         yield f"{kind} {'finished' if each.is_finished else 'cancelled as blocked'}"
     for event in record.events:
-        if event["type"] == SELECTED and event["cause"] != "request":
+        if event["type"] == SELECTED and event["cause"] == "preemption":
+            yield "requests placed after preempting"
+        elif event["type"] == SELECTED and event["cause"] != "request":
             yield f"moves that {event['cause']}s claimed"
         elif event["type"] == SELECTED and event["request_id"].endswith(".room"):
             yield "requests placed after asking for room"
+        elif event["type"] == FAILED and "is kept for waiting requests" in event["message"]:
+            yield "refusals that met kept room"
 
 
 def _define_fleet(cell):
@@ -130,6 +135,9 @@ def _listen(source, record, callers, finished):
                 record.heard.append(heard := event.model_dump(mode="json", exclude_unset=True))
                 if event.type in (SELECTED, FAILED):
                     callers[event.request_id.partition("-")[0]].inbox.put(heard)
+                elif event.type == PREEMPTED:
+                    for tenant in {name.split("-")[1] for name in event.instance_ids}:
+                        callers[tenant].inbox.put(heard)
 
 
 def _settle(cell, record):
@@ -143,6 +151,9 @@ def _settle(cell, record):
         cell.wait_ready(child.url)
     wait_until(is_quiet, what="the last holds")
     record.events = cell.events()
+    record.owners = [
+        each for kind in ("hosts", "pools", "quotas") for each in cell.client.items(kind)
+    ]
     with suppress(AssertionError):
         wait_until(lambda: len({each["event_id"] for each in record.heard}) >= len(record.events))
 

@@ -12,6 +12,7 @@ from tests.faults.caller import PATIENCE_S, Caller
 from tests.support.checker import SELECTED, Change
 from tests.support.hardware import gpu, node
 from tests.support.servers import wait_until
+from tests.support.victims import PREEMPTED
 
 _HARDWARE = {
     "numa": [node(n, cores=4, pages={"2048": 2048}, vcpu=8, memory_mb=16384) for n in range(2)],
@@ -111,9 +112,22 @@ class Tenant(Caller):
             group = {"name": f"g{number}", **_RULES[number % len(_RULES)]}
             label = {"partition": rng.choice("ab")} if group["policy"] == "partition" else {}
             request["groups"] = [group | label]
+        if rng.random() < 0.6:
+            request |= {"preemptible": True, "priority": rng.choice([-1, 0, 0, 1])}
+        if rng.random() < 0.06:
+            return self._insisting(request)
         return request | rng.choice(
             [{}] * 9 + [{"hold_s": 2}, {"hold_s": _LONG_HOLD_S}, {"wait_s": 1}]
         )
+
+    def _insisting(self, request):
+        """It is made too large for the few hosts that it may have, as they usually are."""
+        rack = {"attribute": "rack", "op": "=", "value": f"r{self.rng.randrange(8)}"}
+        if "numa" not in request:
+            request["resources"]["memory_mb"] = 24576
+        how = self.rng.choice([["reserve"], ["preempt"], ["preempt"], ["reserve", "preempt"]])
+        waits = {"wait_s": 3, "priority": self.rng.randrange(3), "constraints": [rack]}
+        return request | waits | dict.fromkeys(how, True)
 
     def _send(self, requests):
         self.record.requests += requests
@@ -142,12 +156,21 @@ class Tenant(Caller):
             self._publish(self._unrecorded.values())
         while not self.inbox.empty():
             event = self.inbox.get()
+            if event["type"] == PREEMPTED:
+                self._stop(event["instance_ids"])
             self._unrecorded.pop(event["request_id"], None)
             if request := self._open.pop(event["request_id"], None):
                 self.answered = max(self.answered, int(request["request_id"].partition("-")[2]))
                 self._act_on(request, event)
         if spare := [self._some_vm() for _ in range(len(self.live) - _MOST_LIVE)]:
             self._release(*spare)
+
+    def _stop(self, victims):
+        """Not those that are booting or moving, and not every other: some are awaited in vain."""
+        if ours := [name for name in victims if name in self.live and self.rng.random() < 0.9]:
+            for name in ours:
+                self.live.remove(name)
+            self._release(*ours)
 
     def _release(self, first, *others):
         """One through a conductor. A call each for the others would be most of the run's cost."""

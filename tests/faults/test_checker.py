@@ -152,3 +152,34 @@ def test_a_part_that_is_held_twice_or_is_not_as_asked(second, finding):
         [{"name": "h1", **box}], requests=[request(n) | vm for n in "ab"], events=events
     )
     assert [finding in each.detail for each in check(record)] == [True] * bool(finding)
+
+
+def named(vm, by, **fields):
+    notice = {"type": "instance.preempted", "request_id": None, "instance_ids": [f"vm-{vm}"]}
+    own = {"event_id": by + vm, "time": vm, "project": "default", "host": "h1", "by": by}
+    return notice | own | fields
+
+
+@pytest.mark.parametrize(
+    ("notices", "seen", "finding"),
+    [
+        ([named("a", "x"), named("b", "y")], {}, None),
+        ([named("a", "x"), named("b", "x")], {"changes": [Change(4, "release", "vm-a")]}, None),
+        ([named("a", "x"), named("b", "x")], {}, "while vm-a is still there"),
+        ([named("a", "x"), named("a", "y")], {}, "named twice"),
+        ([named("c", "x")], {}, "may not preempt"),
+        ([named("b", "equal")], {}, "may not preempt"),
+        ([named("a", "x", project="other")], {}, "not its own"),
+        ([named("a", "x", host="h2")], {}, "is not on h2"),
+        ([named("a", "b")], {}, "is not waiting to preempt"),
+        ([], {"owners": [{"name": "h1", "kept": {"vcpu": 1}}]}, "h1 still keeps"),
+    ],
+)
+def test_a_wrong_victim_or_a_leftover(notices, seen, finding):
+    urgent = {"x": 1, "y": 1, "equal": 0}
+    requests = [request("a", preemptible=True, priority=-1), request("b", preemptible=True)]
+    requests += [request("c"), *(request(n, preempt=True, priority=p) for n, p in urgent.items())]
+    events = [*(selected(name, name, "h1") for name in "abc"), *notices]
+    events += [REFUSED | {"event_id": name, "request_id": name} for name in urgent]
+    record = Record(HOSTS, requests=requests, events=events, **seen)
+    assert [finding in each.detail for each in check(record)] == [True] * bool(finding)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
 
-from tests.support import parts
+from tests.support import parts, victims
 from tests.support.governance import Timeline, overstepped_bounds
 from tests.support.parts import milli
 
@@ -52,11 +52,18 @@ class Record:
     """What a subscriber received, if there was one."""
     instances: list | None = None
     """/v1/instances at the end, if it was read."""
+    owners: list = field(default_factory=list)
+    """The hosts, pools and quotas at the end."""
 
 
 def check(record):
     """Everything that is wrong with a run."""
-    return [*_outcomes(record), *_deliveries(record), *_Replay(record).run()]
+    return [*_outcomes(record), *_deliveries(record), *_priorities(record), *_Replay(record).run()]
+
+
+def _priorities(record):
+    yield from (Finding("wrong_victim", each) for each in victims.wrong_victims(record))
+    yield from (Finding("leftover", each) for each in victims.leftovers(record))
 
 
 def _outcomes(record):
@@ -118,6 +125,9 @@ class _Vm(NamedTuple):
                 for counter in ((*owner, resource), ("project", self.project, resource)):
                     charges[counter] = max(charges[counter], milli(amount))
         return charges
+
+
+_GONE = _Vm(None, [], [])
 
 
 class _Replay:
@@ -189,6 +199,10 @@ class _Replay:
     def event(self, event):
         if event["type"] == EXPIRED:
             self.put(event["instance_ids"][0], None)
+        elif event["type"] == victims.PREEMPTED:
+            for name in set(event["instance_ids"]) - self.released:
+                if event["host"] not in (site.host for site in self.vms.get(name, _GONE).sites):
+                    yield "wrong_victim", f"{name} is not on {event['host']}"
         elif event["type"] == FAILED:
             request = self.requests.get(event["request_id"], {})
             if request.get("action") == "retry" and event["reason"] not in _UNTRIED:
