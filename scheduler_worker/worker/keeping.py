@@ -29,13 +29,12 @@ def keep(
     # A victim that this batch placed has no revision yet. -1 has the request planned again.
     revisions = [vm.get("revision", -1) for vm in victims.values()]
     revisions += decision.revisions[: len(claims)]
-    grace_s = min(world.policy.grace_s, request.wait_s)
     return Keep(
         reservation=keeping.reservation,
         plan=make_plan(ids, revisions, [*(None for _ in victims), *claims], world.fleet),
         leaving=keeping.leaving,
         passed=keeping.passed,
-        notices=list(_notices(keeping, str(request.request_id), grace_s, at, cell)),
+        notices=list(_notices(keeping, str(request.request_id), world.policy.grace_s, at, cell)),
     )
 
 

@@ -73,6 +73,13 @@ def test_each_project_is_told_only_of_its_own_victims(hand):
     assert [(e["project"], e["instance_ids"]) for e in notices] == [("one", ["a"]), ("two", ["b"])]
 
 
+def test_a_request_cannot_cut_its_victim_s_grace_short(hand):
+    hand.define(host("h1", vcpu=1))
+    hand.adopt({"a": vm("h1")})
+    site.store(hand.ledger, Policy(grace_s=900), "operator")
+    assert hand.ask(waiting("big", wait_s=600))[-1]["grace_s"] == 900
+
+
 def test_a_victim_may_have_been_placed_in_the_same_batch(hand):
     hand.define(host("h1", vcpu=2))
     hand.adopt({"old": vm("h1", priority=1)})
