@@ -28,14 +28,14 @@ RULE = Rule(name="os", when=[rule("labels.os", "w")], require=[rule("host", LICE
 class Books:
     """Each placement and move is asked for as a request, and checked before anything is freed."""
 
-    def __init__(self, rng, vms):
+    def __init__(self, rng, vms, kept_share=0.1):
         kinds = [random_machine(rng) for _ in range(2)]
         self.hosts = {f"h{n}": {"name": f"h{n}", **rng.choice(kinds)} for n in range(5)}
         self.world = world_of(ImportData(hosts=list(self.hosts.values())), Policy(), 0)[0]
         self.asked, self.holds, self.used = {}, {}, defaultdict(Counter)
         for number in range(vms):
             body = self.body(rng, f"vm{number}") | {"strategy": rng.choice(["pack", "spread"])}
-            if self.claim(f"vm{number}", body) and rng.random() < 0.1:
+            if self.claim(f"vm{number}", body) and rng.random() < kept_share:
                 keep_room_in_place_of(f"vm{number}", self.world)
         self.world.policy = Policy(rulebook=Rulebook([RULE]))
 
