@@ -11,6 +11,7 @@ from conductor.cli import options as o
 from conductor.cli.columns import resource_columns, usage_cells
 from conductor.cli.lifecycle import show_instances
 from conductor.cli.output import UsageError, amounts, records, say, table, warn
+from conductor.cli.priority import show_keeping_hosts
 from conductor.cli.selecting import Hosts, Where
 from conductor.client import ApiError, Client
 from conductor.files import host_rows
@@ -68,6 +69,8 @@ def hosts(
         for h in found
     ]
     table(["Host", "State", "VMs", *map(title, shown), *attributes], rows)
+    if not names:
+        show_keeping_hosts(found)
     for host in found:
         if names:
             _show_details(host, shown)

@@ -38,6 +38,13 @@ def show_kept(found: Json, *, is_dry_run: bool = False) -> None:
         say(f"  {found['note']}", "yellow")
 
 
+def show_keeping_hosts(hosts: list[Json]) -> None:
+    """Their usage alone would not explain why they take no more."""
+    if names := [host["name"] for host in hosts if host.get("kept")]:
+        which = ", ".join(names) if len(names) <= _PLACES_SHOWN else counted(len(names), "host")
+        say(f"Room is kept for waiting requests on {which}: see `conductor pending`", "cyan")
+
+
 def show_preemption(event: Json, request: Json) -> None:
     victims = ", ".join(f"{name} (priority {each})" for name, each in event["priorities"].items())
     say(f"Preempted {victims} on {event['host']}, with {event['grace_s']:g} s to stop", "yellow")

@@ -1,5 +1,8 @@
 """Room is kept for a waiting request, and preemptible VMs make way for it."""
 
+import re
+from pathlib import Path
+
 from scheduler_worker.contract import Preempted, parse_event
 from tests.support.servers import wait_until
 from tests.support.shorthand import (
@@ -155,3 +158,25 @@ def test_a_host_that_has_only_reservations_can_be_removed(cell):
 def test_room_is_kept_only_for_a_request_that_waits(cell):
     done = conductor(cell, "place vm --vcpu 1 --preempt")
     assert "preempt needs wait_s" in str(done.stderr)
+
+
+def test_each_command_prints_what_the_manual_shows(cell, tmp_path):
+    page = (Path(__file__).parents[3] / "docs" / "priority.md").read_text()
+    (tmp_path / "fleet.yaml").write_text(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0])
+    conductor(cell, f"import {tmp_path}/fleet.yaml")
+    reserving, preempting = re.findall(r"```console\n(.*?)```", page, re.DOTALL)
+
+    def replay(block):
+        for example in block.split("$ conductor ")[1:]:
+            command, *shown = (" ".join(line.split()) for line in example.splitlines())
+            if "--timeout" in command:  # so that it is waiting by the time the command looks
+                conductor(cell, command.replace("--timeout 2", "--timeout 0"))
+                wait_until(lambda: pending(cell)["reserved"], what="its reservation")
+            pattern = "\n".join(".*" if each == "..." else re.escape(each) for each in shown)
+            printed = "\n".join(lines(conductor(cell, command.replace("timeout 2", "timeout 0.1"))))
+            assert re.fullmatch(pattern, printed, re.DOTALL), printed
+
+    replay(reserving)
+    assert result(outcome(cell, "req-1")) == "h1"
+    conductor(cell, "release large d")
+    replay(preempting)
