@@ -157,7 +157,7 @@ def request(rng, instance_ids, catalogue=GROUPS):
         ],
         "groups": groups(rng, catalogue),
         "labels": labels(rng),
-    } | some(rng, {"strategy": (0.5, ["spread", "pack"]), "hold_s": (0.3, [600])})
+    } | some(rng, {"strategy": (0.6, ["spread", "pack", "least-waste"]), "hold_s": (0.3, [600])})
 
 
 def quota(rng):

@@ -43,7 +43,7 @@ def test_a_host_fits_just_if_the_vm_can_lie_on_it(seed):
     used, live = defaultdict(Counter), []
     for number in range(30):
         resources, rules = random_vm(rng)
-        strategy = rng.choice(["spread", "pack"])
+        strategy = rng.choice(["spread", "pack", "least-waste"])
         body = {
             "instance_ids": [f"vm-{number}"],
             "resources": resources,

@@ -25,7 +25,7 @@ def case(rng):
         "instance_ids": [vm["instance_id"]],
         "action": rng.choice(["move", "resize"]),
         "constraints": [generators.constraint(rng) for _ in range(rng.choice([0, 0, 1]))],
-        "strategy": rng.choice(["spread", "pack"]),
+        "strategy": rng.choice(["spread", "pack", "least-waste"]),
         "keep": rng.sample(["pools", "rack", "zone", "host"], rng.choice([0, 0, 1, 2])),
     }
     if request["action"] == "resize":

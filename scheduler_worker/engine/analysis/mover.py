@@ -5,6 +5,7 @@ Every move goes through the engine's ordinary choice of a host, with both of its
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -138,7 +139,8 @@ class Mover:
                         discount_source(demand, world)
                         hosts &= fitting(demand, world)
                 if hosts.any():
-                    scores = weigh(demand, world, hosts)
+                    # The strategy's score is not read, and `least-waste` is slow to give it.
+                    scores = weigh(replace(demand, strategy="pack"), world, hosts)
                     home = world.fleet.hosts.rows[self.host_of(demand.instance_id)]
                     for each in (scores[name] for name in _WISHES if name in scores):
                         hosts &= each >= each[home]

@@ -58,23 +58,20 @@ def by_shape(rows: Rows, fleet: Fleet) -> Iterator[Hosts]:
         return places
 
     numbers, columns = fleet.cached("places in blocks", build).take(rows, axis=1)
-    for number in np.bincount(numbers).nonzero()[0].tolist():
+    for number in sorted(set(numbers.tolist())):
         own = (numbers == number).nonzero()[0]
         yield Hosts(rows[own], blocks[number], columns[own], own)
 
 
 def free_on(hosts: Hosts, kinds: Kinds, fleet: Fleet) -> Free:
     rows, block, columns, _ = hosts
-    amounts = np.empty((len(kinds.of_host.resources), len(rows)), np.int64)
-    for at, name in enumerate(kinds.of_host.resources):
-        column = fleet.hosts.column(name)
-        # Placing a VM here or there changes nothing for what comes from a pool.
-        lacking = UNLIMITED if name in fleet.pools.resources else 0
-        amounts[at] = np.where(
-            column.present[rows], column.free[rows] - column.floor[rows], lacking
-        )
+    names = kinds.of_host.resources
+    amounts = fleet.cached(("beside free", *names), lambda: _beside_free(names, fleet))
+    amounts = amounts.take(rows, axis=1)
+    for own, name in zip(amounts, names, strict=True):
+        own += fleet.hosts.column(name).free[rows]
         if name == MEMORY and block and block.shape.page_sizes:
-            np.minimum(amounts[at], fleet.hardware.ordinary_free()[rows], out=amounts[at])
+            np.minimum(own, fleet.hardware.ordinary_free()[rows], out=own)
     names = kinds.of_node.resources
     nodes = np.zeros((len(names), block.shape.nodes if block else 0, len(rows)), np.int64)
     devices = {}
@@ -90,34 +87,43 @@ def free_on(hosts: Hosts, kinds: Kinds, fleet: Fleet) -> Free:
     return Free(amounts, nodes, devices)
 
 
-def after(demand: Demand, hosts: Hosts, free: Free, kinds: Kinds, fleet: Fleet) -> list[Free]:
-    """For a VM of one node, as each node in turn would leave it. Otherwise, its one usual place."""
+def after(demand: Demand, hosts: Hosts, free: Free, kinds: Kinds, fleet: Fleet) -> Free:
+    """As if it took its part from every node. `node_sets` says from which it would."""
     need, block = need_of(demand, fleet), hosts.block
     sizes = need.page_sizes(block.shape.page_sizes) if need and need.page_kb and block else []
     kind = Kind(need.nodes if need else 0, sizes[0] if sizes else 0, demand.resources)
-    amounts = free.amounts - _column(of_host(kind), kinds.of_host.resources)
-    if not (need and block):
-        return [free._replace(amounts=amounts)]
-    devices = free.devices | dict(_devices_after(need, hosts, block, free, fleet))
-    if not (need.nodes and kinds.of_node.resources):
-        return [Free(amounts, free.nodes, devices)]
-    part = _column(of_node(kind), kinds.of_node.resources)[:, None]
-    return [Free(amounts, free.nodes - part * on, devices) for on in _node_sets(need, part, free)]
+    amounts, nodes, devices = free
+    if need and block:
+        devices = devices | dict(_devices_after(need, hosts, block, free, fleet))
+    if kind.nodes:
+        nodes = nodes - _column(of_node(kind), kinds.of_node.resources)[:, None]
+    return Free(amounts - _column(of_host(kind), kinds.of_host.resources), nodes, devices)
+
+
+def node_sets(need: Need | None, before: Free, after: Free) -> Mask:
+    """By node, place and host: each node in turn for a VM of one, or else its one usual place."""
+    count = before.nodes.shape[1]
+    if not (need and 0 < need.nodes < count):
+        return np.ones((count, 1, 1), bool)
+    if need.nodes == 1:
+        return np.eye(count, dtype=bool)[:, :, None]
+    load = ((before.nodes - after.nodes) / np.maximum(before.nodes, 1)).max(axis=0, initial=0)
+    return _first(load, need.nodes)[:, None]
+
+
+def _beside_free(resources: tuple[str, ...], fleet: Fleet) -> Amounts:
+    """By resource and host, what to add to a column's `free` for the amount that VMs can have."""
+    found = np.empty((len(resources), len(fleet.hosts)), np.int64)
+    for at, name in enumerate(resources):
+        column = fleet.hosts.column(name)
+        # Placing a VM here or there changes nothing for what comes from a pool.
+        lacking = UNLIMITED if name in fleet.pools.resources else 0
+        found[at] = np.where(column.present, -column.floor, lacking)
+    return found
 
 
 def _column(amounts: dict[str, int], names: tuple[str, ...]) -> Amounts:
     return np.array([amounts.get(name, 0) for name in names], np.int64)[:, None]
-
-
-def _node_sets(need: Need, part: Amounts, free: Free) -> list[Mask]:
-    """Each is by node and host."""
-    count = free.nodes.shape[1]
-    if need.nodes == 1:
-        return list(np.eye(count, dtype=bool)[:, :, None])
-    if need.nodes == count:
-        return [np.ones((count, 1), bool)]
-    load = (part / np.maximum(free.nodes, 1)).max(axis=0)
-    return [_first(load, need.nodes)]
 
 
 def _devices_after(

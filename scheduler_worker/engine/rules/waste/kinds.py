@@ -22,8 +22,8 @@ MOST_RESOURCES = 8
 
 class Needs(NamedTuple):
     resources: tuple[str, ...]
-    amounts: Floats
-    """By resource and kind."""
+    inverses: Floats
+    """By resource and kind, one over the amount, which is infinite for none."""
 
 
 class DeviceNeeds(NamedTuple):
@@ -39,13 +39,17 @@ class DeviceNeeds(NamedTuple):
 
 class Kinds:
     def __init__(self, kinds: Sequence[Kind], fleet: Fleet) -> None:
+        """Those without nodes come first, and then those with one, as their texts do."""
+        self.each, self.nbytes = kinds, 1000 * len(kinds)
         self.of_host = _needs([of_host(kind) for kind in kinds])
-        self.with_nodes: Rows = np.flatnonzero([kind.nodes for kind in kinds])
-        self.nodes: Floats = np.array([k.nodes for k in kinds if k.nodes], np.float32)[:, None]
+        self.without_nodes = sum(not kind.nodes for kind in kinds)
+        self.of_one_node = sum(kind.nodes == 1 for kind in kinds)
+        several = [kind.nodes for kind in kinds if kind.nodes > 1]
+        self.nodes_of_the_rest: Floats = np.array(several, np.float32)[:, None, None]
         self.of_node = _needs([of_node(kind) for kind in kinds if kind.nodes])
         self.of_devices = {
-            name: _device_needs(amounts)
-            for name, amounts in zip(*self.of_host, strict=True)
+            name: _device_needs(np.array([k.resources.get(name, 0) for k in kinds], np.float32))
+            for name in self.of_host.resources
             if name in fleet.hardware.kinds
         }
 
@@ -66,8 +70,8 @@ def of_node(kind: Kind) -> dict[str, int]:
 def _needs(kinds: Sequence[dict[str, int]]) -> Needs:
     asked = Counter(name for kind in kinds for name in kind)
     names = sorted(name for name, _ in asked.most_common(MOST_RESOURCES))
-    amounts = np.array([[kind.get(name, 0) for kind in kinds] for name in names], np.float32)
-    return Needs(tuple(names), amounts.reshape(len(names), len(kinds)))
+    inverses = [[1 / kind[name] if kind.get(name) else np.inf for kind in kinds] for name in names]
+    return Needs(tuple(names), np.array(inverses, np.float32).reshape(len(names), len(kinds)))
 
 
 def _device_needs(amounts: Floats) -> DeviceNeeds:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_worker.engine.rules.demand import Demand
-from scheduler_worker.engine.rules.waste.free import after, by_shape, free_on
+from scheduler_worker.engine.rules.hardware.need import need_of
+from scheduler_worker.engine.rules.waste.free import after, by_shape, free_on, node_sets
 from scheduler_worker.engine.rules.waste.kinds import Kinds
 from scheduler_worker.engine.rules.waste.room import usable_room
 from scheduler_worker.engine.rules.waste.sample import sample
@@ -66,43 +67,44 @@ class _Weighing:
         self, demand: Demand, fleet: Fleet, mix: dict[str, int], hosts: Mask, fullness: Scores
     ) -> None:
         kinds = fleet.cached(("kinds", *mix), lambda: Kinds([*map(read_kind, mix)], fleet))
-        self._mix = mix
+        self._kinds, self._vms, need = kinds, [*mix.values()], need_of(demand, fleet)
         self._sample = rows, counts, alike = sample(hosts, fullness, kinds, fleet)
         self._counts = counts.astype(np.float32)
 
         found, room_in_all = [], np.ones(len(mix), np.float32)
         for shape in by_shape(rows, fleet):
             free = free_on(shape, kinds, fleet)
-            places = after(demand, shape, free, kinds, fleet)
-            room = usable_room([free, *places], kinds)
-            room_in_all += room[:, 0] @ self._counts[shape.positions]
-            found.append((shape.positions, places, room[:, :1] - room[:, 1:]))
-        self._weights = np.array([*mix.values()], np.float32) / room_in_all
+            left = after(demand, shape, free, kinds, fleet)
+            room, room_left = usable_room(free, left, node_sets(need, free, left), kinds)
+            room_in_all += room @ self._counts[shape.positions]
+            found.append((shape.positions, left, room[:, None] - room_left))
+        self._weights = np.array(self._vms, np.float32) / room_in_all
 
-        self._lost = np.empty((len(mix), len(rows)), np.float32)
+        waste = np.empty(len(rows), np.float32)
+        self._lost = np.empty((len(rows), len(mix)), np.float32)
         self._nodes = np.full(len(rows), -1)
-        for positions, places, lost in found:
-            if len(places) == 1:
-                self._lost[:, positions] = lost[:, 0]
+        for positions, left, lost in found:
+            # Not a matrix product, whose rounding may differ between equal columns.
+            by_place = (self._weights[:, None, None] * lost).sum(axis=0)
+            if len(by_place) == 1:
+                waste[positions], self._lost[positions] = by_place[0], lost[:, 0].T
             else:
-                by_node = np.einsum("k,kph->ph", self._weights, lost)
-                by_node[np.array([(each.nodes < 0).any(axis=(0, 1)) for each in places])] = np.inf
-                self._nodes[positions] = best = by_node.argmin(axis=0)
-                self._lost[:, positions] = lost[:, best, np.arange(len(best))]
+                by_place[(left.nodes < 0).any(axis=0)] = by_place.max()
+                self._nodes[positions] = best = by_place.argmin(axis=0)
+                waste[positions] = by_place.min(axis=0)
+                self._lost[positions] = lost.T[np.arange(len(best)), best]
 
-        # Not a matrix product, whose rounding may differ between equal columns.
-        waste = (self._weights[:, None] * self._lost).sum(axis=0)
         self.scores: Scores = fullness * _FOR_TIES
         self.scores[alike] += ((1 - waste / (waste.max() or 1)) * (1 - _FOR_TIES)).repeat(counts)
 
     def verdict(self, row: int) -> Verdict:
-        among_alike = np.flatnonzero(self._sample.alike == row)
+        _, counts, alike = self._sample
+        among_alike = (alike == row).nonzero()[0]
         if not len(among_alike):
             return NO_VERDICT
-        at = self._sample.counts.cumsum().searchsorted(among_alike[0], "right")
-        here, mean = self._lost[:, at], self._lost @ self._counts / self._counts.sum()
+        at = counts.cumsum().searchsorted(among_alike.item(0), "right")
+        here, mean = self._lost[at], self._counts @ self._lost / len(alike)
         most = int((self._weights * (mean - here)).argmax())
-        text, vms = [*self._mix.items()][most]
         lost, mean_lost = round(here.item(most), 2), round(mean.item(most), 2)
-        spared = Spared(read_kind(text), vms, lost, mean_lost) if lost < mean_lost else None
-        return Verdict(int(self._nodes[at]), spared)
+        spared = Spared(self._kinds.each[most], self._vms[most], lost, mean_lost)
+        return Verdict(self._nodes.item(at), spared if lost < mean_lost else None)

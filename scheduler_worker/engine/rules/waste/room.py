@@ -4,58 +4,56 @@ A host, node or device that cannot take one at all counts for nothing. Above one
 because in a mixed cell other kinds will use the remainder.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from scheduler_worker.engine.rules.waste.free import Devices, Free
-from scheduler_worker.engine.rules.waste.kinds import DeviceNeeds, Floats, Kinds
+from scheduler_worker.engine.rules.waste.kinds import DeviceNeeds, Floats, Kinds, Needs
 from scheduler_worker.engine.state.allocation import ONE
-from scheduler_worker.engine.state.arrays import PLENTY, Amounts
+from scheduler_worker.engine.state.arrays import PLENTY, Amounts, Mask
 
 _ALMOST_ONE = np.float32(1 - 1e-6)
 """An exact fit must not be lost to rounding."""
 
 
-def usable_room(states: Sequence[Free], kinds: Kinds) -> Floats:
-    """By kind, state and host, for several states of the same hosts."""
-    room = _times(np.concatenate([each.amounts for each in states], -1), kinds.of_host.amounts)
-    if len(at := kinds.with_nodes):
-        nodes = np.concatenate([each.nodes for each in states], -1)
-        room[at] = np.minimum(room[at], _on_nodes(nodes, kinds))
-    for name in states[0].devices:
+def usable_room(before: Free, after: Free, places: Mask, kinds: Kinds) -> tuple[Floats, Floats]:
+    """By kind and host, the room there is; and by kind, place and host, what would be left."""
+    room = _times(np.concatenate([before.amounts, after.amounts], -1), kinds.of_host)
+    for name, devices in before.devices.items():
         needs = kinds.of_devices[name]
-        parts = zip(*(each.devices[name] for each in states), strict=True)
-        on_devices = _on_devices(Devices(*(np.concatenate(each, -1) for each in parts)), needs)
-        room[needs.kinds] = np.minimum(room[needs.kinds], on_devices)
+        both = (np.concatenate(pair, -1) for pair in zip(devices, after.devices[name], strict=True))
+        room[needs.kinds] = np.minimum(room[needs.kinds], _on_devices(Devices(*both), needs))
     room *= room >= _ALMOST_ONE
-    return room.reshape(len(room), len(states), -1)
+    room = room.reshape(len(room), 2, -1).repeat([1, places.shape[1]], axis=1)
+    if len(with_nodes := room[kinds.without_nodes :]):
+        np.minimum(with_nodes, _on_nodes(before.nodes, after.nodes, places, kinds), out=with_nodes)
+    return room[:, 0], room[:, 1:]
 
 
-def _times(free: Amounts, needs: Floats) -> Floats:
+def _times(free: Amounts, needs: Needs) -> Floats:
     """By kind, as far as the scarcest resource goes."""
-    share_of_free = needs[:, :, None] * (1 / np.maximum(free.astype(np.float32), 0.5))[:, None]
-    times: Floats = 1 / share_of_free.max(axis=0, initial=1 / PLENTY)
+    some = np.maximum(free.astype(np.float32), 0.5)  # zero times infinity is no number
+    times: Floats = (needs.inverses[:, :, None] * some[:, None]).min(axis=0, initial=PLENTY)
     return times
 
 
-def _on_nodes(free: Amounts, kinds: Kinds) -> Floats:
-    resources, nodes, hosts = free.shape
-    wanted = kinds.nodes
-    parts = _times(free.reshape(resources, nodes * hosts), kinds.of_node.amounts)
-    parts = parts.reshape(len(wanted), nodes, hosts)
-    holds = parts >= _ALMOST_ONE
-    parts *= holds
-    # No VM has two parts on one node, so the roomiest is of use only as far as the others go.
-    most = parts.max(axis=1, initial=0)
-    rest = parts.sum(axis=1, dtype=np.float64) - most
-    room = np.where(
-        wanted > 1,
-        np.minimum(rest / np.maximum(wanted - 1, 1), (rest + most) / wanted),
-        rest + most,
-    )
-    usable: Floats = (room * (holds.sum(axis=1) >= wanted)).astype(np.float32)
-    return usable
+def _on_nodes(before: Amounts, after: Amounts, places: Mask, kinds: Kinds) -> Floats:
+    """By kind, state and host. The first state is the present one."""
+    resources, nodes, hosts = before.shape
+    free = np.concatenate([before, after], 1).reshape(resources, 2 * nodes * hosts)
+    times = _times(free, kinds.of_node)
+    times *= times >= _ALMOST_ONE
+    was, left = times.reshape(len(times), 2, nodes, 1, hosts).transpose(1, 2, 0, 3, 4)
+    parts = np.empty((nodes, len(times), 1 + places.shape[1], hosts), np.float32)
+    parts[:] = was
+    np.copyto(parts[:, :, 1:], left, where=places[:, None])
+    room: Floats = parts.sum(axis=0)
+    if len(wanted := kinds.nodes_of_the_rest):
+        parts, whole = parts[:, kinds.of_one_node :], room[kinds.of_one_node :]
+        # No VM has two parts on one node, so the roomiest is of use only as far as the others go.
+        rest = (whole - parts.max(axis=0, initial=0)) / (wanted - 1)
+        whole[:] = np.minimum(rest, whole / wanted)
+        whole *= (parts > 0).sum(axis=0, dtype=np.int8) >= wanted
+    return room
 
 
 def _on_devices(devices: Devices, needs: DeviceNeeds) -> Floats:

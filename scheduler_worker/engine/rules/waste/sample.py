@@ -1,5 +1,7 @@
 """Which hosts to weigh: one of each set that have the same free, up to a fixed number."""
 
+from functools import cache
+from hashlib import shake_128
 from typing import NamedTuple
 
 import numpy as np
@@ -7,14 +9,14 @@ from numpy.typing import NDArray
 
 from scheduler_worker.engine.rules.waste.free import Free, by_shape, free_on
 from scheduler_worker.engine.rules.waste.kinds import Kinds
+from scheduler_worker.engine.state.allocation import ONE
 from scheduler_worker.engine.state.arrays import Amounts, Mask, Rows, Scores
 from scheduler_worker.engine.state.fleet import Fleet
 
 MOST_WEIGHED = 128
 
-Hashes = NDArray[np.uint64]
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 _FULLNESS_BITS = 12
+_FULLNESS_AT = 63 - _FULLNESS_BITS
 
 
 class Sample(NamedTuple):
@@ -28,55 +30,61 @@ class Sample(NamedTuple):
 
 def sample(hosts: Mask, fullness: Scores, kinds: Kinds, fleet: Fleet) -> Sample:
     """Where too many differ, it is spread evenly from the emptiest to the fullest."""
-    key = ("hashes", kinds.of_host.resources, kinds.of_node.resources)
-    hashes = fleet.cached(key, lambda: _Hashes(kinds, fleet)).current()
-    rows, row_bits = hosts.nonzero()[0], len(hosts).bit_length()
+    name = ("hashes", kinds.of_host.resources, kinds.of_node.resources)
+    hashes = fleet.cached(name, lambda: _Hashes(kinds, fleet))
     # Fullness, hash and row in one number: sorting is then several times as quick as `argsort`.
-    keys = (fullness[rows] * (2**_FULLNESS_BITS - 1)).astype(np.uint64) << 64 - _FULLNESS_BITS
-    keys |= hashes[rows] >> _FULLNESS_BITS + row_bits << row_bits
-    keys |= rows.view(np.uint64)
+    keys = np.left_shift(
+        (fullness * (2**_FULLNESS_BITS - 1)).astype(np.int32), _FULLNESS_AT, dtype=np.int64
+    )
+    keys |= hashes.current()
+    keys = keys[hosts]
     keys.sort()
-    rows, keys = (keys & 2**row_bits - 1).view(np.intp), keys >> row_bits
-    edges = np.concatenate([[0], (keys[1:] != keys[:-1]).nonzero()[0] + 1, [len(rows)]])
-    starts, counts = edges[:-1], edges[1:] - edges[:-1]
-    if len(starts) <= MOST_WEIGHED:
-        return Sample(rows[starts], counts, rows)
-    chosen = np.zeros(len(starts), bool)
-    chosen[np.arange(MOST_WEIGHED) * (len(starts) - 1) // (MOST_WEIGHED - 1)] = True
-    return Sample(rows[starts[chosen]], counts[chosen], rows[chosen.repeat(counts)])
+    states, is_edge = keys >> hashes.row_bits, np.ones(len(keys) + 1, bool)
+    np.not_equal(states[1:], states[:-1], out=is_edge[1:-1])
+    edges = is_edge.nonzero()[0]
+    chosen = np.arange(min(distinct := len(edges) - 1, MOST_WEIGHED))
+    if distinct > MOST_WEIGHED:
+        chosen = chosen * (distinct - 1) // (MOST_WEIGHED - 1)
+    starts, ends = edges[chosen], edges[chosen + 1]
+    counts, of_row = ends - starts, 2**hashes.row_bits - 1
+    members = (ends - counts.cumsum()).repeat(counts)
+    members += np.arange(len(members))
+    return Sample(keys[starts] & of_row, counts, keys[members] & of_row)
 
 
 class _Hashes:
-    """Of what each host has free. They are kept up to date host by host."""
+    """Of what each host has free, followed by its row. They are kept up to date host by host."""
 
     def __init__(self, kinds: Kinds, fleet: Fleet) -> None:
         self._kinds, self._fleet = kinds, fleet
-        self._hashes = np.zeros(len(fleet.hosts), np.uint64)
+        self._hashes = np.zeros(len(fleet.hosts), np.int64)
         self._changes: int | None = None
+        self.row_bits = len(fleet.hosts).bit_length()
         self.nbytes = self._hashes.nbytes
 
-    def current(self) -> Hashes:
-        table = self._fleet.hosts
+    def current(self) -> Amounts:
+        table, bits = self._fleet.hosts, self.row_bits
         changed = None if self._changes is None else table.changed_since(self._changes)
         self._changes = table.changes
         rows = np.arange(len(table)) if changed is None else np.array(changed, np.intp)
         for hosts in by_shape(rows, self._fleet):
-            self._hashes[hosts.rows] = _hash(free_on(hosts, self._kinds, self._fleet))
+            hashes = _hash(free_on(hosts, self._kinds, self._fleet)) >> 64 - _FULLNESS_AT + bits
+            self._hashes[hosts.rows] = hashes.view(np.int64) << bits | hosts.rows
         return self._hashes
 
 
-def _hash(free: Free) -> Hashes:
+def _hash(free: Free) -> NDArray[np.uint64]:
     """The order of a host's nodes counts, and that of its devices does not."""
     parts = [free.amounts, *free.nodes]
     for each in free.devices.values():
-        devices = _mixed(each.free + (each.shareable & each.present) * 2**16)
-        parts.append(devices.sum(axis=0, keepdims=True).view(np.int64))
+        states = each.free + (each.shareable & each.present) * (ONE + 1)
+        parts.append(_arbitrary(2 * (ONE + 1)).take(states, mode="clip").sum(0, keepdims=True))
     values = np.concatenate(parts)
-    hashes: Hashes = _mixed(values + (np.arange(1, len(values) + 1) << 52)[:, None]).sum(axis=0)
-    return hashes
+    return (_arbitrary(len(values)) @ values).view(np.uint64)
 
 
-def _mixed(values: Amounts) -> Hashes:
-    mixed = values.view(np.uint64) * _ODD
-    mixed ^= mixed >> 32
-    return mixed * _ODD
+@cache
+def _arbitrary(count: int) -> Amounts:
+    """Odd numbers that look random, and are the same in every process."""
+    numbers: Amounts = np.frombuffer(shake_128().digest(8 * count), "<i8") | 1
+    return numbers
