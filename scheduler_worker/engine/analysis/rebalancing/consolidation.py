@@ -1,4 +1,4 @@
-"""Emptying hosts, the lightest first, into the fullest that have room."""
+"""Emptying hosts, the lightest first, into the fullest of those that will stay."""
 
 from collections.abc import Iterator
 
@@ -12,6 +12,7 @@ from scheduler_worker.engine.analysis.steps import Step
 from scheduler_worker.engine.placement.budget import Budget
 from scheduler_worker.engine.state.allocation import ONE
 from scheduler_worker.engine.state.arrays import Mask
+from scheduler_worker.engine.state.fleet import Fleet
 
 
 def consolidate(mover: Mover, hosts: Mask) -> Iterator[list[Step]]:
@@ -22,16 +23,28 @@ def consolidate(mover: Mover, hosts: Mask) -> Iterator[list[Step]]:
     worth = np.array([1 / max(float(column.capacity @ kept), 1) for column in columns])
     weights = worth @ [column.capacity - column.free for column in columns]
     for_making_room = Budget(fleet)
-    for row in sorted(np.flatnonzero(kept).tolist(), key=weights.item):
+    order = sorted(np.flatnonzero(kept).tolist(), key=weights.item)
+    needed = _needed(order, fleet)
+    for row in order:
         kept[row], mark = False, world.mark()
-        if steps := _empty(fleet.hosts.names[row], Clearing(mover, for_making_room, kept), worth):
+        clearing = Clearing(mover, for_making_room, kept)
+        if steps := _empty(fleet.hosts.names[row], clearing, worth, needed):
             yield steps
         else:
             world.undo_to(mark)
-            kept[row] = True
+            kept[row] = needed[row] = True
 
 
-def _empty(host: str, clearing: Clearing, worth: Floats) -> list[Step]:
+def _needed(order: list[int], fleet: Fleet) -> Mask:
+    """The last hosts in this order that it takes to hold the load of all, so they will stay."""
+    found, rows = np.zeros(len(fleet.hosts), bool), np.array(order[::-1], np.intp)
+    for column in map(fleet.hosts.column, BALANCED):
+        capacity = column.capacity[rows].astype(float)
+        found[rows] |= capacity.cumsum() - capacity < (capacity - column.free[rows]).sum()
+    return found
+
+
+def _empty(host: str, clearing: Clearing, worth: Floats, needed: Mask) -> list[Step]:
     mover, steps = clearing.mover, []
     units, residents = mover.units_on(host), mover.residents(host)
     known = mover.world.fleet.hosts.used(host, INSTANCES) // ONE
@@ -45,7 +58,8 @@ def _empty(host: str, clearing: Clearing, worth: Floats) -> list[Step]:
     for unit in sorted(units, key=weight, reverse=True):
         wanted = mover.demands(unit, "pack")
         within = clearing.onto & mover.harmless(wanted, with_room=False)[0]
-        step = mover.move(wanted, within)
+        # From any other host it might have to move again.
+        step = mover.move(wanted, within & needed) or mover.move(wanted, within)
         if not (moved := [step] if step else clearing.move(unit, within)):
             return []
         steps += moved

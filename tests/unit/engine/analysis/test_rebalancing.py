@@ -5,6 +5,7 @@ from scheduler_worker.engine.analysis import operations
 from scheduler_worker.engine.analysis.steps import Step, Survey, Task
 from scheduler_worker.engine.state.rulebook import Rulebook
 from tests.benchmarks.moves import clusters
+from tests.support.hardware import gpu, machine, running
 from tests.support.shorthand import group, rule
 
 TWO, THREE = ({name: {} for name in names} for names in ("ab", "abc"))
@@ -147,3 +148,17 @@ def test_consolidating_moves_nothing_that_empties_no_host(make_world):
     assert moves(world, goal="consolidate") == ["b0>a", "b1>a"]
     assert moves(world, goal="consolidate", max_moves=1) == []
     assert moves(world, goal="consolidate", skip=["b1", "a0", "c0"]) == []
+
+
+def test_no_vm_stops_over_on_a_fuller_host_that_is_emptied_next(make_world):
+    hosts = {"a": {}, "b": {"inventory": {"vcpu": 4}}, "c": {"inventory": {"vcpu": 16}}}
+    world = make_world(hosts, on("a", 1) | on("b", 2) | on("c", 6))
+    assert moves(world, goal="consolidate") == ["a0>c", "b0>c"]
+
+
+def test_a_device_that_adoptions_overfilled_is_mended(make_world):
+    box = machine(devices=[gpu("x"), gpu("y")])
+    world = make_world({"a": box, "b": box}, {name: running("a", x=0.6) for name in "vw"})
+    [step] = items(world, threshold=100)
+    assert [move[:3] for move in step.moves] == [("v", "a", "b")]
+    assert step.why.startswith("a is overfull in device x")
