@@ -13,10 +13,14 @@ from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.groups import POLICIES
 from scheduler_worker.engine.rules.plugins import PluginError
 from scheduler_worker.engine.state.allocation import (
+    HOST,
+    ONE,
     Allocation,
+    Charges,
     Site,
     domains_of,
 )
+from scheduler_worker.engine.state.hardware.counters import THREAD
 from scheduler_worker.engine.state.reservations import (
     Place,
     Reservation,
@@ -127,7 +131,11 @@ class Reserving:
     def _kept(self, held: Mapping[str, Allocation], victims: Mapping[str, Allocation]) -> Keeping:
         """The claims that are in the world, as a reservation."""
         own, claims = self._own, self._held()
-        places = [_place(name, claim, held.get(name)) for name, claim in claims.items()]
+        places = [
+            _place(name, claims[name], held.get(name), self._siblings(demand, claims[name]))
+            for demand in self._demands
+            for name in [demand.instance_id]
+        ]
         named = [Victim(instance_id=n, host=vm["site"]["host"]) for n, vm in victims.items()]
         last = max((other["order"] for other in self._others.values()), default=0)
         reservation = Reservation(
@@ -139,6 +147,16 @@ class Reserving:
             has_preempted=bool(named or (own and own["has_preempted"])),
         )
         return Keeping(reservation, claims=list(claims.values()), victims=victims)
+
+    def _siblings(self, demand: Demand, claim: Allocation) -> Charges:
+        """Under `threads: require`, an odd thread can be claimed only while its sibling is free."""
+        numa, site = demand.hardware and demand.hardware.numa, claim.get("target", claim["site"])
+        if not numa or numa.threads != "require":
+            return {}
+        pinned = {thread for node in site.get("numa", ()) for thread in node.get("cpus", ())}
+        nodes = self._world.fleet.hardware.hosts[site["host"]].threads.cores
+        cores = (core for node in nodes for core in node if len(pinned.intersection(core)) == 1)
+        return {HOST + site["host"]: {f"{THREAD}{each}": ONE for core in cores for each in core}}
 
     def _past_a_limit(self, new: Reservation) -> str:
         """Those that it passes count only towards the size of the ledger."""
@@ -169,12 +187,12 @@ class Reserving:
                     world.set(holder(request_id, place), member)
 
 
-def _place(name: str, claim: Allocation, held: Allocation | None) -> Place:
+def _place(name: str, claim: Allocation, held: Allocation | None, also: Charges) -> Place:
     new, before = claim.get("target", claim["site"]), held["site"]["charges"] if held else {}
     growth = {
         owner: {r: more for r, n in amounts.items() if (more := n - had.get(r, 0)) > 0}
-        for owner, amounts in new["charges"].items()
-        for had in [before.get(owner, {})]
+        for owner, own in new["charges"].items()
+        for amounts, had in [(own | also.get(owner, {}), before.get(owner, {}))]
     }
     site = Site(host=new["host"], charges={owner: each for owner, each in growth.items() if each})
     place = Place(instance_id=name, project=claim["project"], site=site)

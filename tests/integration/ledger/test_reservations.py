@@ -161,6 +161,17 @@ def test_a_reservation_keeps_the_numa_node_that_lacks_least(hand):
     assert nodes_of(hand.decide([item])[0]["selections"][0]) == [1]
 
 
+def test_a_reservation_of_an_odd_number_of_sibling_threads_keeps_whole_cores(hand):
+    hand.define({"name": "h1", **machine(node(0, cores=2))})
+    hand.ask(request("a", resources={"pcpu": 4}, numa={}))
+    threads = {"resources": {"pcpu": 3}, "numa": {"threads": "require"}}
+    [item] = hand.accept(waiting("big", reserve=True, **threads))
+    hand.decide([item])
+    release(hand, "a")
+    assert result(hand.ask(request("small", resources={"pcpu": 1}, numa={}))[0]) == "no_capacity"
+    assert result(hand.decide([item])[0]) == "h1"
+
+
 def test_the_victims_are_those_that_share_the_device(hand):
     hand.define({"name": "h1", **machine(devices=[gpu("g0"), gpu("g1")])})
     shares = {"a": {"g0": 0.25}, "b": {"g0": 0.25}, "fixed": {"g1": 0.25}, "c": {"g1": 0.5}}
