@@ -175,4 +175,5 @@ def main():
             server.client.flushall()
 
 
-main()
+if __name__ == "__main__":
+    main()

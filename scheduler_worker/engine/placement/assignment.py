@@ -39,7 +39,8 @@ def _assigned(demand: Demand, need: Need, host: str, place: Place, fleet: Fleet)
     machine, source = fleet.hardware.hosts[host], demand.source
     own = source.get("numa", []) if source and source["host"] == host else []
     own_threads = {thread for node in own for thread in threads_of(node)}
-    sizes = need.page_sizes(fleet.hardware.block_of(host).shape.page_sizes) if need.page_kb else []
+    block = fleet.hardware.block_of(host)
+    sizes = need.page_sizes(block.shape.page_sizes) if need.page_kb else []
     nodes: list[NodeHeld] = []
     for position in place.nodes:
         part, emulator = (need.share, 0) if nodes else (need.first, need.emulator)
@@ -52,9 +53,9 @@ def _assigned(demand: Demand, need: Need, host: str, place: Place, fleet: Fleet)
         if emulator:
             node["emulator"] = emulator
         if sizes and MEMORY in amounts:
-            free = machine.free(position)
             for size in sizes:
-                if free.get(f"{PAGES}{size}", 0) >= page_count(need.first[MEMORY], size):
+                free = block.free.item(block.index[f"{PAGES}{size}"], position, block.columns[host])
+                if free >= page_count(need.first[MEMORY], size):
                     node["page_kb"] = size
                     break
         nodes.append(node)
@@ -122,13 +123,17 @@ def _pin(
 def _take(cores: list[list[int]], count: int, own: Set[int]) -> list[int]:
     """Removes them from the cores."""
     taken: list[int] = []
-    for core in sorted(cores, key=lambda core: (core[0] not in own, -len(core))):
+    ranked = sorted(cores, key=len, reverse=True)
+    if own:
+        ranked.sort(key=lambda core: core[0] not in own)
+    for core in ranked:
         if len(core) >= count - len(taken):
             break
         taken += core
         core.clear()
     rest = count - len(taken)
-    last = min((c for c in cores if len(c) >= rest), key=lambda c: (c[0] not in own, len(c)))
+    enough = [core for core in cores if len(core) >= rest]
+    last = min((own and [core for core in enough if core[0] in own]) or enough, key=len)
     taken += last[:rest]
     del last[:rest]
     return taken

@@ -9,7 +9,9 @@ from collections.abc import Collection, Mapping, Sequence, Set
 
 from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.engine.placement import costs
+from scheduler_worker.engine.placement.hardware_costs import of_accounts
 from scheduler_worker.engine.rules.demand import POOLS, Condition, Demand
+from scheduler_worker.engine.rules.hardware.need import need_of
 from scheduler_worker.engine.state.fleet import Fleet
 
 LEAST = 400_000
@@ -52,14 +54,22 @@ class Budget:
             ("cost", *conditions, scopes, resources),
             lambda: _cost_of_rules(conditions, scopes, resources, fleet),
         )
-        layouts = {demand.hardware for demand in distinct if demand.hardware}
-        if of_devices := sum(costs.of_device_tests(each, fleet) for each in layouts):
-            rules = rules | {"testing the devices' attributes": of_devices}
-        choices = costs.of_choices(demands, fleet)
-        self.require(rules | {_CHOOSING: choices + costs.of_verdicts(first, fleet)})
+        if fleet.hardware.hosts:
+            needs = {need_of(demand, fleet) for demand in distinct}
+            hosts = len(demands) * (1 if first.action == "place" else 2)
+            rules = rules | {
+                "testing the devices": sum(costs.of_device_tests(n, fleet) for n in needs if n),
+                "counting the threads and devices of its hosts": of_accounts(hosts, fleet),
+            }
+        choices = costs.of_choices(demands, fleet) + costs.of_verdicts(first, fleet)
+        is_wide = fleet.hardware.hosts and 2 * costs.of_hardware(first, fleet) > costs.of_choice(
+            first, fleet
+        )
+        self.require(rules | {_CHOOSING_PARTS if is_wide else _CHOOSING: choices})
 
 
 _CHOOSING = "choosing a host for each instance, under all its groups and constraints"
+_CHOOSING_PARTS = "choosing nodes, threads and devices for each instance"
 
 
 def _cost_of_rules(

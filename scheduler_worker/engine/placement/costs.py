@@ -6,17 +6,15 @@ before the work is done, and the same question always gets the same answer.
 """
 
 from collections.abc import Sequence
-from math import comb
 
 from scheduler_worker.contract.constraints import Constraint
-from scheduler_worker.contract.limits import MAX_DEVICES, MAX_THREADS
 from scheduler_worker.contract.patterns import PATTERN_OPS, compiled
 from scheduler_worker.engine.explain.warnings import MOST_HINTS
-from scheduler_worker.engine.rules.demand import Condition, Demand, Layout
+from scheduler_worker.engine.placement import hardware_costs
+from scheduler_worker.engine.rules.demand import Condition, Demand
 from scheduler_worker.engine.rules.hardware.need import Need, need_of
 from scheduler_worker.engine.rules.suppliers import tested_resource
 from scheduler_worker.engine.rules.waste.sample import MOST_WEIGHED
-from scheduler_worker.engine.state.allocation import ONE
 from scheduler_worker.engine.state.attributes import Census
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.mix import MOST_KINDS
@@ -111,16 +109,20 @@ def of_hardware(demand: Demand, fleet: Fleet) -> int:
     """Of finding the hosts whose nodes and devices would do, and a place in one."""
     if not (need := need_of(demand, fleet)):
         return 0
-    return fleet.cached(("cost of", need), lambda: _of_need(need, fleet))
+    return fleet.cached(("cost of", need), lambda: hardware_costs.of_need(need, fleet))
 
 
-def of_device_tests(layout: Layout, fleet: Fleet) -> int:
-    """Of finding the devices that meet its constraints."""
-    models, devices = fleet.device_models, fleet.hardware.kinds.total()
-    conditions = [each for rule in layout.devices for each in rule.constraints]
+def of_device_tests(need: Need, fleet: Fleet) -> int:
+    """Of finding the devices of its kinds that meet its constraints."""
+    return fleet.cached(("cost of device tests", need), lambda: _of_device_tests(need, fleet))
+
+
+def _of_device_tests(need: Need, fleet: Fleet) -> int:
+    models = fleet.device_models
+    conditions = [each for rule in need.devices for each in rule.constraints]
     names = {str(test.attribute) for each in conditions for test in each.constraint.tests()}
     return (
-        len(layout.devices) * (30 * len(fleet.hardware.blocks) + devices // 50)
+        hardware_costs.of_sorting_devices(need, fleet)
         + of_hints(sum(not models.has_attribute(name) for name in names))
         + sum(of_reading(name, models) for name in names)
         + sum(of_condition(each, models) for each in conditions)
@@ -140,19 +142,6 @@ def of_reading_vms(count: int) -> int:
 def of_setting_aside(entries: int) -> int:
     """Of taking VMs, reserved places or places in groups out of a world, and putting them back."""
     return 30 * entries
-
-
-def _of_need(need: Need, fleet: Fleet) -> int:
-    kinds = len(need.devices)
-    sums = sum(each.policy == "required" for each in need.devices) + (need.page_kb == "any")
-    held = need.nodes + need.total("pcpu") // ONE + sum(each.devices for each in need.devices)
-    cost = 50 + 8 * min(held, MAX_THREADS + MAX_DEVICES)
-    for (nodes, sizes, devices), block in fleet.hardware.blocks.items():
-        cells = nodes * (3 + len(sizes)) * bool(need.nodes) + kinds * devices * (1 + nodes) // 8
-        cost += 20 * (1 + kinds) + kinds * devices // 2 + len(block) * (2 + cells) // 1500
-        if sums and need.nodes > 1:  # every set of nodes is tried
-            cost += comb(nodes, need.nodes) * (1 + sums) * (1000 + need.nodes * len(block)) // 1000
-    return cost
 
 
 def of_sizing(vms: int) -> int:

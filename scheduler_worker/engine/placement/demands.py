@@ -10,7 +10,7 @@ from scheduler_worker.contract.fields import USUAL_RESOURCES, Json, to_milli
 from scheduler_worker.contract.requests import Request, Spec, Strategy
 from scheduler_worker.engine.placement import costs
 from scheduler_worker.engine.placement.assignment import trimmed
-from scheduler_worker.engine.placement.budget import Budget
+from scheduler_worker.engine.placement.budget import LEAST, Budget
 from scheduler_worker.engine.placement.layouts import (
     as_it_lies,
     check_resize,
@@ -63,7 +63,7 @@ def demands(
         found = _for_existing(request, world, excluded or {})
     if request.preempt or request.priority > 0:
         _check_standing(request, found[0].project, world)
-    if not _is_plain(request):
+    if not _is_plain(request) or _has_costly_hardware(found[0], world.fleet):
         found = _packed_if_many(found, world.fleet)
         Budget(world.fleet).require_for(found)
     if request.action == "resize":
@@ -130,11 +130,15 @@ def _check_standing(request: Request, project: str, world: World) -> None:
 
 
 def _is_plain(request: Request) -> bool:
-    """One new VM with nothing but resources: the usual request, which fits in any budget."""
+    """One new VM with no rules for its host: the usual request, which fits in any budget."""
     rules = request.constraints or request.preferences or request.groups or request.exclude
-    if request.devices or (request.numa and request.numa.nodes > 1):
-        return False
     return request.action == "place" and len(request.instance_ids) == 1 and not rules
+
+
+def _has_costly_hardware(demand: Demand, fleet: Fleet) -> bool:
+    if not (need := need_of(demand, fleet)):
+        return False
+    return costs.of_hardware(demand, fleet) + costs.of_device_tests(need, fleet) > LEAST // 40
 
 
 def _packed_if_many(found: list[Demand], fleet: Fleet) -> list[Demand]:

@@ -1,5 +1,8 @@
 """A VM's `numa` and `devices`: as a request gives them, and as a VM that exists keeps them."""
 
+from functools import lru_cache
+from typing import Any
+
 from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.fields import from_milli
 from scheduler_worker.contract.hardware import HardwareRules, Numa, check_amounts
@@ -17,7 +20,13 @@ def layout_of(rules: Spec | HardwareRules) -> Layout | None:
         DeviceTests(kind, tuple(map(Condition, rule.constraints)), rule.numa)
         for kind, rule in rules.devices.items()
     )
-    return Layout(rules.numa, tuple(devices))
+    return Layout(rules.numa and _shared(**vars(rules.numa)), tuple(devices))
+
+
+@lru_cache(256)
+def _shared(**fields: Any) -> Numa:
+    """A layout is in many keys, and records are slow to compare unless they are one object."""
+    return Numa(**fields)
 
 
 def as_it_lies(stored: Layout | None, site: Site) -> Layout | None:

@@ -28,28 +28,33 @@ class Fit:
         self.need, self.block, self._fleet, self._if_empty = need, block, fleet, if_empty
         self._room = block.empty if if_empty else block.room
         self.rows = rows_of(block, fleet)
-        self.devices = {each.kind: self._available(each) for each in need.devices}
-        """By kind, the devices that would do and are free enough."""
         self._near: dict[str, Counts] = {}
 
     @cached_property
     def hosts(self) -> Mask:
-        need = self.need
+        need, shape = self.need, self.block.shape
+        if need.nodes > shape.nodes or (need.names_devices and not shape.devices):
+            return np.zeros(len(self.block), bool)
         passes = self._has_nodes() if need.nodes else np.ones(len(self.block), bool)
-        for each in need.devices:
+        for each in need.devices if shape.devices else ():
             if each.policy != "required":
                 passes &= self.has_devices(each)
         return passes
 
     @cached_property
+    def devices(self) -> dict[str, Mask]:
+        """By kind, those that would do and are free enough."""
+        return {each.kind: self._available(each) for each in self.need.devices}
+
+    @cached_property
     def nodes(self) -> Mask:
         """Those that could be one of the VM's."""
-        return self.holding(self.need.share, 0)
+        need = self.need
+        return self.first_nodes if need.is_even or need.nodes == 1 else self.holding(need.share, 0)
 
     @cached_property
     def first_nodes(self) -> Mask:
-        need = self.need
-        return self.nodes if need.is_even else self.holding(need.first, need.emulator)
+        return self.holding(self.need.first, self.need.emulator)
 
     @cached_property
     def sums(self) -> list[tuple[Counts, Counts]]:
@@ -116,25 +121,39 @@ class Fit:
             self._near[each.kind] = count(self.devices[each.kind] & self.attached, axis=1)
         return self._near[each.kind]
 
-    @cached_property
+    @property
     def attached(self) -> Mask:
         """By node, device and host: whether the device is on the node."""
-        positions = np.arange(self.block.shape.nodes, dtype=np.int8)
-        attached: Mask = self.block.device_node == positions[:, None, None]
-        return attached
+
+        def build() -> Mask:
+            positions = np.arange(self.block.shape.nodes, dtype=np.int8)
+            attached: Mask = self.block.device_node == positions[:, None, None]
+            return attached
+
+        return self._fleet.cached(("attached", self.block.shape), build)
 
     def _of(self, name: str) -> Amounts:
         room: Amounts = self._room[self.block.index[name]]
         return room
 
     def holding(self, part: dict[str, int], emulator: int) -> Mask:
-        holds = np.ones(self._room.shape[1:], bool)
+        """The nodes whose `offer` is enough, found by comparisons alone, which are far quicker."""
+        need, holds = self.need, np.ones(self._room.shape[1:], bool)
         for resource, amount in part.items():
-            if resource == MEMORY and isinstance(size := self.need.page_kb, int):
-                is_usable = size in self.need.page_sizes(self.block.shape.page_sizes)
-                holds &= is_usable and self._of(f"{PAGES}{size}") >= page_count(amount, size)
+            if resource == MEMORY and need.page_kb:
+                either = self._of(MEMORY) >= amount if need.page_kb == "any" else None
+                for size in need.page_sizes(self.block.shape.page_sizes):
+                    in_pages = self._of(f"{PAGES}{size}") >= page_count(amount, size)
+                    either = in_pages if either is None else either | in_pages
+                holds &= False if either is None else either
+            elif resource == "pcpu":
+                holds &= self._of(resource) >= amount + emulator
+                if need.threads == "isolate":
+                    holds &= self._of(WHOLE) >= amount + emulator
+                elif need.threads == "require":
+                    holds &= self._of(PAIRED) >= amount
             else:
-                holds &= self.offer(resource, emulator) >= amount
+                holds &= self._of(resource) >= amount
         return holds
 
     def _available(self, each: DeviceNeed) -> Mask:

@@ -1,6 +1,8 @@
 """A demand's amounts, laid out as its `numa` and `devices` say."""
 
 from collections.abc import Mapping
+from functools import cached_property
+from math import gcd
 from typing import NamedTuple
 
 from scheduler_worker.contract.hardware import DevicePolicy
@@ -57,16 +59,18 @@ class Need:
                 _, tests, policy = stated.get(kind, DeviceTests(kind, (), "preferred"))
                 policy = policy if self.numa else "any"
                 self.devices.append(DeviceNeed(kind, amount, tests, policy, kind in stated))
+        self.names_devices = any(each.is_stated for each in self.devices)
+        """If so, no plain amount will do."""
 
-    @property
+    @cached_property
     def page_kb(self) -> int | str | None:
         return self.numa.page_kb if self.numa and self.memory else None
 
-    @property
+    @cached_property
     def threads(self) -> str:
         return self.numa.threads if self.numa else "prefer"
 
-    @property
+    @cached_property
     def is_even(self) -> bool:
         """Whether its first node is like the others."""
         return self.first == self.share and not self.emulator
@@ -76,12 +80,8 @@ class Need:
 
     def page_sizes(self, sizes: tuple[int, ...]) -> list[int]:
         """Those of some sizes that it accepts, and that its memory is whole pages of."""
-        return [
-            size
-            for size in sizes
-            if self.page_kb in (size, "large", "any")
-            and not any(part[MEMORY] * 1024 % (size * ONE) for part in (self.first, self.share))
-        ]
+        common, wanted = gcd(self.first[MEMORY], self.share[MEMORY]) * 1024, self.page_kb
+        return [n for n in sizes if wanted in (n, "large", "any") and not common % (n * ONE)]
 
     def step(self, name: str, amount: int) -> int:
         """What a node's part of an amount is a multiple of."""
@@ -106,5 +106,10 @@ def need_of(demand: Demand, fleet: Fleet) -> Need | None:
     kinds = fleet.hardware.kinds
     if demand.hardware is None and (not kinds or kinds.keys().isdisjoint(demand.resources)):
         return None
-    key = ("need", demand.hardware, *demand.resources.items())
-    return fleet.cached(key, lambda: Need(demand, kinds))
+    # One decision asks many times, and its key is slow to look up.
+    latest: tuple[Demand, Need] | None = fleet.hardware.worked_out.get(Need)
+    if latest is None or latest[0] is not demand:
+        key = ("need", demand.hardware, *demand.resources.items())
+        latest = demand, fleet.cached(key, lambda: Need(demand, kinds))
+        fleet.hardware.worked_out[Need] = latest
+    return latest[1]

@@ -1,7 +1,8 @@
 """The places that one host has for a VM: which of its nodes, and which of its devices."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain, combinations, product
+from math import inf
 from typing import NamedTuple
 
 from scheduler_worker.engine.rules.demand import Demand
@@ -46,6 +47,16 @@ class _Host:
         self._available = {
             kind: mask[:, column].nonzero()[0].tolist() for kind, mask in fit.devices.items()
         }
+        self._near = [
+            (each.devices, fit.near(each)[:, column].tolist())
+            for each in fit.need.devices
+            if each.policy != "any"
+        ]
+        """For each kind that should be near, how many it wants, and how many each node has."""
+        self._with_free_devices: Collection[int] = ()
+        if fit.need.nodes == 1 and machine.devices and not fit.need.devices:
+            free = fit.block.device_free[:, column] > 0
+            self._with_free_devices = {*fit.block.device_node[:, column][free].tolist()}
 
     def node_sets(self, preferred: int) -> Iterator[tuple[int, ...]]:
         fit, column = self._fit, self._column
@@ -53,10 +64,15 @@ class _Host:
             yield ()
             return
         possible = [at for at, holds in enumerate(fit.nodes[:, column].tolist()) if holds]
+        sums = [(counts[:, column].tolist(), least.item(column)) for counts, least in fit.sums]
+        for counts, least in sums if self._need.nodes == 1 else ():
+            possible = [at for at in possible if counts[at] >= least]
         if len(possible) > self._need.nodes:
             possible.sort(key=lambda position: self._rank(position, preferred))
+        if self._need.nodes == 1:
+            yield from zip(possible)
+            return
         can_be_first = fit.first_nodes[:, column].tolist()
-        sums = [(counts[:, column].tolist(), least.item(column)) for counts, least in fit.sums]
         for chosen in combinations(possible, self._need.nodes):
             if all(sum([counts[at] for at in chosen]) >= least for counts, least in sums):
                 ordered = sorted(chosen, key=self._guest_order)
@@ -84,15 +100,8 @@ class _Host:
 
     def _rank(self, position: int, preferred: int) -> tuple[bool, int, int, bool, float]:
         need, machine = self._need, self._machine
-        near = sum(
-            min(each.devices, sum([machine.devices[at].node == position for at in available]))
-            for each, available in zip(need.devices, self._available.values(), strict=True)
-            if each.policy != "any"
-        )
-        in_the_way = 0
-        if need.nodes == 1 and not need.devices:
-            attached = (at for at, each in enumerate(machine.devices) if each.node == position)
-            in_the_way = any(map(machine.device_free, attached))
+        near = sum([min(wanted, by_node[position]) for wanted, by_node in self._near])
+        in_the_way = position in self._with_free_devices
         # A VM over several nodes takes the emptiest, or it could leave room on too few of them.
         sign = -1 if self._spreads or need.nodes > 1 else 1
         is_new = machine.nodes[position].id not in self._own_nodes
@@ -100,13 +109,16 @@ class _Host:
 
     def _room(self, position: int) -> float:
         """How many times over a node holds its part of the VM."""
-        need, block, at = self._need, self._fit.block, (position, self._column)
-        free = dict(zip(block.index, block.free[:, *at].tolist(), strict=True))
-        if need.page_kb:
-            sizes = need.page_sizes(block.shape.page_sizes)
-            paged = sum(free[f"{PAGES}{size}"] * size >> 10 for size in sizes)
-            free[MEMORY] = paged + (free[MEMORY] if need.page_kb == "any" else 0)
-        return min((free[name] / amount for name, amount in need.first.items()), default=0.0)
+        need, block, times = self._need, self._fit.block, inf
+        for name, amount in need.first.items():
+            free = block.free.item(block.index[name], position, self._column)
+            if name == MEMORY and need.page_kb:
+                free *= need.page_kb == "any"
+                for size in need.page_sizes(block.shape.page_sizes):
+                    at = block.index[f"{PAGES}{size}"]
+                    free += block.free.item(at, position, self._column) * size >> 10
+            times = min(times, free / amount)
+        return times
 
     def _guest_order(self, position: int) -> tuple[int, int]:
         node, own = self._machine.nodes[position].id, self._own_nodes

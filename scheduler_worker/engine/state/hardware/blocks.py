@@ -61,8 +61,8 @@ class Block:
 
     def read_node(self, column: int, machine: Machine, position: int) -> None:
         for name, free in machine.free(position).items():
-            at = self.index[name], position, column
-            self.free[at], self.room[at] = free, min(free, machine.largest(position, name))
+            if self.free.item(at := (self.index[name], position, column)) != free:
+                self.free[at], self.room[at] = free, min(free, machine.largest(position, name))
 
     def read_device(self, column: int, machine: Machine, position: int) -> None:
         self.device_free[position, column] = machine.device_free(position)

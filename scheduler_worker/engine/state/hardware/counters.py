@@ -9,7 +9,6 @@
 The account's own `memory_mb` counts ordinary memory alone, so no other VM can take the pages.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from scheduler_worker.contract.fields import to_milli
@@ -85,21 +84,22 @@ def dropped(before: Host | Pool, after: Host | Pool) -> list[str]:
 
 def hold(site: Site, nodes: Sequence[NodeHeld], devices: Sequence[DeviceHeld]) -> None:
     """Give a site these parts of its host, and charge it for them."""
-    held: Counter[str] = Counter({DEVICE + each["id"]: each["amount"] for each in devices})
+    held, paged = {DEVICE + each["id"]: each["amount"] for each in devices}, 0
     for each in nodes:
-        node, amounts = f"{NODE}{each['node']}/", Counter(each.get("resources", {}))
-        amounts["pcpu"] += each.get("emulator", 0)
-        if size := each.get("page_kb"):
-            held[PAGED] += amounts[MEMORY]
-            amounts[f"{PAGES}{size}"] = page_count(amounts.pop(MEMORY, 0), size)
-        held.update({node + name: amount for name, amount in amounts.items()})
-        held.update({f"{THREAD}{thread}": ONE for thread in threads_of(each)})
+        node, amounts = f"{NODE}{each['node']}/", dict(each.get("resources", ()))
+        if "emulator" in each:
+            amounts["pcpu"] = amounts.get("pcpu", 0) + each["emulator"]
+        if (size := each.get("page_kb")) and MEMORY in amounts:
+            paged += amounts[MEMORY]
+            amounts[f"{PAGES}{size}"] = page_count(amounts.pop(MEMORY), size)
+        held |= {node + name: amount for name, amount in amounts.items()}
+        held |= {f"{THREAD}{thread}": ONE for thread in threads_of(each)}
     charges = site["charges"][HOST + site["host"]]
-    if MEMORY in charges:
-        held[MEMORY] = charges.pop(MEMORY) - held[PAGED]
-    else:  # it comes from a pool
-        del held[PAGED]
-    charges.update(+held)
+    if paged and MEMORY in charges:  # or else it comes from a pool
+        held[PAGED] = paged
+        if ordinary := charges.pop(MEMORY) - paged:
+            held[MEMORY] = ordinary
+    charges.update(held)
     if nodes:
         site["numa"] = list(nodes)
     if devices:

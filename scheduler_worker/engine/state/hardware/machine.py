@@ -3,6 +3,7 @@
 A fleet has few models of host, so what they are made of is shared between them.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from hashlib import blake2b
@@ -40,8 +41,10 @@ class Threads(NamedTuple):
 
     cores: tuple[Cores, ...]
     """For each node."""
-    masks: tuple[tuple[int, ...], ...]
-    """The bits of each of those cores."""
+    starts: tuple[int, ...]
+    """For each node, the position of its first thread. The others follow, core by core."""
+    firsts: tuple[Mapping[int, int], ...]
+    """For each node, by a core's number of threads: the bits of such cores' first threads."""
     by_counter: Mapping[str, tuple[int, int]]
     """A thread's bit, and the position of its node."""
 
@@ -54,6 +57,17 @@ class Device(NamedTuple):
     shareable: bool
     model: int
     """The same for devices of the same kind and attributes."""
+
+
+class Size(NamedTuple):
+    """What the cost of working on a host follows from."""
+
+    counters: int
+    """The most that its hardware adds to its account."""
+    cores: int
+    """On one node."""
+    siblings: int
+    """In one core."""
 
 
 class Machine:
@@ -82,6 +96,13 @@ class Machine:
         self._held = 0
         self._used: dict[str, int] = {}
         """Every counter in use, but for the threads that are held just once."""
+
+    @property
+    def size(self) -> Size:
+        widest = max((width for each in self.threads.firsts for width in each), default=1)
+        cores = max(map(len, self.threads.cores), default=0)
+        counters = len(self.node_at) + len(self.threads.by_counter) + len(self.devices)
+        return Size(counters, cores, widest)
 
     def is_made_like(self, other: "Machine") -> bool:
         ours, theirs = ((m.nodes, m.threads.cores, m.devices) for m in (self, other))
@@ -129,17 +150,15 @@ class Machine:
             name: max(0, capacity - floor - used.get(prefix + name, 0))
             for name, (capacity, _, floor) in node.stocks.items()
         }
-        if masks := self.threads.masks[position]:
-            unheld = ~self._held
+        if firsts := self.threads.firsts[position]:
             threads = single = whole = 0
-            for mask in masks:
-                if left := mask & unheld:
-                    count = left.bit_count()
-                    threads, single, whole = (
-                        threads + count,
-                        single + (count == 1),
-                        whole + (left == mask),
-                    )
+            for width, cores in firsts.items():
+                some, several, every = 0, 0, cores  # the cores with so many threads free
+                for sibling in range(width):
+                    left = cores & ~(self._held >> sibling)
+                    some, several, every = some | left, several | some & left, every & left
+                    threads += left.bit_count()
+                single, whole = single + (some ^ several).bit_count(), whole + every.bit_count()
             free["pcpu"] = min(free["pcpu"], threads * ONE)
             free[PAIRED], free[WHOLE] = (threads - single) * ONE, whole * ONE
         return free
@@ -154,17 +173,14 @@ class Machine:
 
     def free_cores(self, position: int) -> list[tuple[list[int], bool]]:
         """Of each of a node's cores that has any, the free threads and whether that is all."""
-        found = []
-        for core, mask in zip(
-            self.threads.cores[position], self.threads.masks[position], strict=True
-        ):
-            if not (held := mask & self._held):
+        found, rest = [], self._held >> self.threads.starts[position]
+        for core in self.threads.cores[position]:
+            mask = (1 << len(core)) - 1
+            if not (held := rest & mask):
                 found.append((list(core), True))
             elif held != mask:
-                lowest = mask & -mask
-                found.append(
-                    ([each for i, each in enumerate(core) if not held & lowest << i], False)
-                )
+                found.append(([each for i, each in enumerate(core) if not held >> i & 1], False))
+            rest >>= len(core)
         return found
 
     def device_free(self, position: int) -> int:
@@ -193,13 +209,14 @@ def _node_positions(names: tuple[tuple[int, tuple[str, ...]], ...]) -> Mapping[s
 @lru_cache(_MODELS_SHARED)
 def _threads(cores: tuple[Cores, ...]) -> Threads:
     by_counter: dict[str, tuple[int, int]] = {}
-    masks: list[list[int]] = [[] for _ in cores]
+    starts, firsts = [], tuple(Counter[int]() for _ in cores)
     for position, own in enumerate(cores):
+        starts.append(len(by_counter))
         for core in own:
-            masks[position].append((1 << len(core)) - 1 << len(by_counter))
+            firsts[position][len(core)] += 1 << len(by_counter)
             for thread in core:
                 by_counter[f"{THREAD}{thread}"] = 1 << len(by_counter), position
-    return Threads(cores, tuple(map(tuple, masks)), by_counter)
+    return Threads(cores, tuple(starts), firsts, by_counter)
 
 
 @lru_cache(_MODELS_SHARED)

@@ -16,7 +16,7 @@ from scheduler_worker.engine.state.hardware.counters import (
     ordinary_memory,
     plain_amounts,
 )
-from scheduler_worker.engine.state.hardware.machine import Machine
+from scheduler_worker.engine.state.hardware.machine import Machine, Size
 from scheduler_worker.engine.state.table import Table, recount
 
 
@@ -28,6 +28,8 @@ class Hardware:
         self._block_of: dict[str, Block] = {}
         self.kinds: Counter[str] = Counter()
         """For each kind of device, how many there are."""
+        self.sizes: Counter[Size] = Counter()
+        """How many hosts there are of each."""
         self._models: Counter[str] = Counter()
         self.paged: dict[str, int] = {}
         """For hosts with huge pages: how much of their `memory_mb` is not ordinary memory."""
@@ -82,10 +84,10 @@ class Hardware:
         """Take the hardware's part of a charge, and return the rest."""
         self.worked_out.clear()
         used = self.hosts[host].used
-        if not (own := {c: used(c) + sign * n for c, n in amounts.items() if is_hardware(c)}):
-            return amounts
-        self._set_used(host, own)
-        return plain_amounts(amounts)
+        plain = plain_amounts(amounts)
+        if own := {c: used(c) + sign * n for c, n in amounts.items() if c not in plain}:
+            self._set_used(host, own)
+        return plain
 
     def apply_usage(self, host: str, used: Mapping[str, int]) -> dict[str, int]:
         """Take the hardware's part of an account's counters, and return the rest."""
@@ -147,6 +149,7 @@ class Hardware:
         return models
 
     def _remove(self, machines: Mapping[str, Machine]) -> None:
+        self.sizes -= Counter(each.size for each in machines.values())
         by_block: defaultdict[Block, list[str]] = defaultdict(list)
         for name in machines:
             del self.hosts[name]
@@ -157,6 +160,7 @@ class Hardware:
                 del self.blocks[block.shape]
 
     def _add(self, machines: Mapping[str, Machine]) -> None:
+        self.sizes.update(each.size for each in machines.values())
         by_shape: defaultdict[Shape, dict[str, Machine]] = defaultdict(dict)
         for name, machine in machines.items():
             by_shape[shape_of(machine)][name] = self.hosts[name] = machine

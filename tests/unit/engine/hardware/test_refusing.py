@@ -84,6 +84,29 @@ def test_too_many_sets_of_nodes_are_refused_before_any_is_tried(make_world, plan
     assert "too costly" in plan(make_world({"h": wide}), **vm, numa={"nodes": 32})["summary"]
 
 
+def cores_of(count, siblings):
+    cores = [[*range(core * siblings, (core + 1) * siblings)] for core in range(count)]
+    return machine(node(0, vcpu=1000) | {"cores": cores})
+
+
+@pytest.mark.parametrize(
+    ("fields", "hosts", "resources", "numa"),
+    [
+        (cores_of(4096, 1), 1, {"pcpu": 1}, {}),
+        (cores_of(2, 2048), 1, {"pcpu": 1}, {"threads": "isolate"}),
+        (machine(*(node(n, vcpu=1000) for n in range(64))), 1, {"vcpu": 64}, {"nodes": 64}),
+        (machine(devices=[gpu(f"d{n}") for n in range(1024)]), 1, {"gpu": 0.001}, None),
+        (cores_of(4096, 1), 200, {"vcpu": 1}, None),
+    ],
+    ids=["cores", "siblings", "nodes", "devices", "accounts"],
+)
+def test_the_budget_pays_for_wide_hosts(make_world, plan, fields, hosts, resources, numa):
+    world, ids = make_world({f"h{n}": fields for n in range(hosts)}), [*map(str, range(200))]
+    assert plan(world, resources=resources, numa=numa)["host"]
+    summary = plan(world, instance_ids=ids, resources=resources, numa=numa)["summary"]
+    assert "too costly" in summary and "threads and devices" in summary
+
+
 @pytest.mark.parametrize(
     ("fields", "count"),
     [
