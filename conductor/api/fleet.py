@@ -47,7 +47,7 @@ _READERS_AND_OWN_AGENT = allow("viewer", "service", "agent")
 def routes(conductor: Conductor) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["fleet"], route_class=StrictRoute)
     ledger = conductor.cell.ledger
-    view = View(ledger)
+    view = View(ledger, for_planning=False)
     selections = Lane(view.longest_wait_s)
     report: Coalescer[tuple[str, Heartbeat], bool] = Coalescer(partial(owners.heartbeats, ledger))
 

@@ -62,7 +62,8 @@ def group_heads(ledger: Ledger, project: str | None, name: str | None) -> dict[s
 
 def occupied_domains(ledger: Ledger, keys: Sequence[str]) -> list[int]:
     """How many domains each of these hard groups is in."""
-    return ledger.read(*(("HLEN", ledger.key(OCCUPANCY + key)) for key in keys)) if keys else []
+    names = [OCCUPANCY + key for key in keys]
+    return list(ledger.run("count_fields", {"names": names}, durable=False))
 
 
 def pattern_for(name: str | None) -> str:

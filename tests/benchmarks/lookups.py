@@ -69,12 +69,17 @@ def lookups(rig, hosts=10_000):
             cell.http.get(path).raise_for_status()
 
         times = [watch.time(title, partial(ask, path)) for title, path in PATHS.items()]
-        found["lookups.route_s"] = max(later for _, later in times)
+        found |= slowest("route", times)
         if PROGRAM:
-            found["lookups.page_s"] = max(later for _, later in pages(cell, watch))
+            found |= slowest("page", pages(cell, watch))
         else:
             print("Skipping the console, which needs Chromium or Chrome on PATH", file=sys.stderr)
         return found
+
+
+def slowest(kind, times):
+    first, later = map(max, zip(*times, strict=True))
+    return {f"lookups.{kind}.first_s": first, f"lookups.{kind}.later_s": later}
 
 
 def pages(cell, watch):

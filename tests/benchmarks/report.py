@@ -85,8 +85,9 @@ def _rows():
     yield "With 5,000 requests waiting, against none", _share, *rates
     yield "4 workers packing: claims that lose", _alone, "pack.4.lost", "{:.1%}"
     yield "Hosts that they use, against 1 worker", _hosts, "pack.4.hosts", "pack.1.hosts"
-    for key, what in (("route_s", "lookup"), ("page_s", "page of the console")):
-        yield f"The slowest {what}, among 100,000 VMs", _alone, f"lookups.{key}", "{:.2f} s"
+    for key, what in (("route", "lookup"), ("page", "page of the console")):
+        yield f"The slowest {what}, among 100,000 VMs", _alone, f"lookups.{key}.later_s", "{:.2f} s"
+        yield "The slowest on its first use", _alone, f"lookups.{key}.first_s", "{:.2f} s"
     yield "A new conductor's first reading of that fleet", _alone, "lookups.cold_s", "{:.2f} s"
     yield "Redis memory for a live allocation", _alone, "bytes.allocation", "{:,.0f} B"
     yield "For an event with its explanation", _alone, "bytes.decision", "{:,.0f} B"

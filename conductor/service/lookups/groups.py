@@ -27,9 +27,8 @@ def find_groups(
     """By project and name, and the key to go on after. With `broken`, only those that are."""
     heads = listing.group_heads(cell.ledger, project, name)
     start = _order(after or "")
-    keys = [key for key in sorted(heads, key=_order) if _order(key) > start]
-    if broken:
-        keys = list(_in_doubt(cell.ledger, keys, heads))
+    wanted = _in_doubt(cell.ledger, heads) if broken else heads
+    keys = ["/".join(each) for each in sorted(map(_order, wanted)) if each > start]
     within_reach, read = [], 0
     for key in keys if broken else keys[:limit]:
         within_reach.append(key)
@@ -45,9 +44,9 @@ def _order(key: str) -> list[str]:
     return key.split("/")
 
 
-def _in_doubt(ledger: Ledger, keys: list[str], heads: dict[str, Json]) -> Iterator[str]:
+def _in_doubt(ledger: Ledger, heads: dict[str, Json]) -> Iterator[str]:
     """Most groups can be seen to keep their rules from a few counts, without their members."""
-    hard = [key for key in keys if POLICIES[heads[key]["policy"]].is_hard]
+    hard = [key for key, head in heads.items() if POLICIES[head["policy"]].is_hard]
     for start in range(0, len(hard), _AT_ONCE):
         part = hard[start : start + _AT_ONCE]
         for key, domains in zip(part, listing.occupied_domains(ledger, part), strict=True):
