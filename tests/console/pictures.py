@@ -1,6 +1,6 @@
-"""Takes a picture of each page, wide and narrow: `python -m tests.console.pictures FOLDER`.
+"""Takes pictures of the console: `python -m tests.console.pictures [FOLDER]`.
 
-`overview-wide.png` is `docs/console.png`.
+It renews `docs/console.png`. Given a folder, it puts each page there, wide and narrow.
 """
 
 import sys
@@ -12,27 +12,34 @@ from tests.console.scene import PAGES, scene
 from tests.support.access import SECRETS
 from tests.support.servers import RedisServer
 
+MANUAL = Path(__file__).parents[2] / "docs" / "console.png"
 KINDS = {
     "wide": {"viewport": WIDE},
     "narrow": {"viewport": NARROW, "has_touch": True, "is_mobile": True, "color_scheme": "dark"},
 }
 
 
-def main(folder):
+def main(folder=None):
+    def opened(kind):
+        tab = chromium.new_page(**KINDS[kind])
+        tab.goto(cell.url)
+        sign_in(tab, SECRETS["viewer"])
+        tab.locator("#page h1").wait_for()
+        return tab
+
     with (
         TemporaryDirectory() as data,
         RedisServer(Path(data)) as redis,
         scene(redis.url, racks=15, per_rack=20, cell="frankfurt") as cell,
         browser() as chromium,
     ):
-        for kind, options in KINDS.items():
-            tab = chromium.new_page(**options)
-            tab.goto(cell.url)
-            sign_in(tab, SECRETS["viewer"])
-            for address in PAGES:
+        opened("wide").screenshot(path=MANUAL, full_page=True)
+        for kind in KINDS if folder else ():
+            tab = opened(kind)
+            for number, address in enumerate(PAGES):
                 visit(tab, address)
-                name = address.partition("?")[0]
-                tab.screenshot(path=folder / f"{name}-{kind}.png", full_page=True)
+                name = f"{number:02}-{address.partition('?')[0]}-{kind}.png"
+                tab.screenshot(path=Path(folder, name), full_page=True)
 
 
-main(Path(sys.argv[1]))
+main(*sys.argv[1:])

@@ -22,6 +22,7 @@ PAGES = [
     address("host", name=LONG),
     address("pool", name="ceph-ssd"),
     address("vm", name="web-1"),
+    address("vm", name="spot-1"),
     address("request", name="boot-db-7"),
     address("project", name="shop"),
     address("vms", project="infra"),
@@ -93,6 +94,10 @@ def _live(cell):
     in_a = {"project": "shop", "constraints": [rule("zone", "a")]}
     ask(cell, "db-7", request_id="boot-db-7", resources=size(64, 256), **in_a)
     park(cell, "infer-2", request_id="boot-infer-2", project="ml", resources=size(4, gpu=2))
+
+    ask(cell, "spot-1", on=LONG, project="batch", resources=size(2, 256), preemptible=True)
+    urgent = {"request_id": "boot-cache", "project": "search", "priority": 5, "preempt": True}
+    park(cell, "cache", resources=size(4, 300), **urgent)
 
 
 def _break(cell):

@@ -41,6 +41,7 @@ def test_the_overview_names_all_that_stands_broken(cell):
         "overfull Host r3-h2 is overfull: 78 of 64 vcpu",
         "full Pool ceph-ssd: disk 100%, 4 of 4 TiB",
         "blocked The drain firmware finds no host for 1 VM",
+        "preempted Request boot-cache awaits the release of spot-1",
         "stale Host r3-h4: reports that it is unhealthy, a fan has failed",
         "cordoned Host r2-h2: Firmware update",
         "cordoned Host r3-h3: Replacing a DIMM",
@@ -99,6 +100,27 @@ def test_failures_are_narrowed_by_project_reason_and_day(cell):
 def test_a_waiting_request_is_in_view_with_its_reason(cell):
     for page in ("overview", "waiting", "request?name=boot-infer-2", "vm?name=infer-2"):
         assert "infer-2 waiting no_capacity Not enough gpu" in text(cell, page)
+
+
+def test_kept_room_is_shown_where_it_is_missed(cell):
+    kept = f"Room is kept on {LONG}: 4 vcpu, 300 GiB memory"
+    for page in ("overview", "waiting", "vm?name=cache", "project?name=search"):
+        assert kept in text(cell, page), page
+    said = text(cell, "host", name=LONG)
+    assert "Kept for waiting requests: 4 vcpu, 300 GiB memory cache waiting" in said
+    assert f"{LONG} ready keeps room for a waiting request" in text(cell, "hosts")
+    for page in ("host?name=r1-h1", "pool?name=ceph", "project?name=shop"):
+        assert "is kept on" not in text(cell, page), page
+
+
+def test_a_preempted_vm_and_the_request_that_named_it_lead_to_each_other(cell):
+    said = text(cell, "vm", name="spot-1")
+    assert "Now preempted Request boot-cache awaits its release" in said
+    assert "Priority 0, preemptible" in said
+    assert f"spot-1 on {LONG}, with 30 s to stop, for request boot-cache of priority 5" in said
+    assert "300 GiB" not in said
+    assert "spot-1 active preempted batch" in text(cell, "host", name=LONG)
+    assert "It has preempted spot-1, not yet released" in text(cell, "request", name="boot-cache")
 
 
 def test_an_operation_has_its_progress_and_why_a_vm_is_blocked(cell):

@@ -8,6 +8,7 @@ from conductor.api import views
 from conductor.console import fullness
 from conductor.console.fullness import Fullness
 from conductor.console.pages.paging import Start, part
+from conductor.console.pages.requests import keeping_room
 from conductor.service.cell import Cell
 from scheduler_worker.contract.fields import AttributeName, Json, Name, Text
 from scheduler_worker.engine.analysis.violations import violations
@@ -100,7 +101,8 @@ def host(cell: Cell, name: Name, start: Start = 0) -> Json:
         vms = [views.instance(*each) for each in world.instances.items()]
         against = list(violations(world))
     pools = read_owners(cell, [POOL + each for each in found["pools"]])
-    return {"host": found, "vms": vms, "against": against, "pools": pools, "paging": paging}
+    around = {"pools": pools, "keeping": keeping_room(cell.ledger, HOST + name)}
+    return {"host": found, "vms": vms, "against": against, "paging": paging} | around
 
 
 def pools(cell: Cell, start: Start = 0) -> Json:
@@ -115,7 +117,8 @@ def pools(cell: Cell, start: Start = 0) -> Json:
 def pool(cell: Cell, name: Name) -> Json:
     found = views.owner(owners.read(cell.ledger, POOL + name))
     with cell.world() as world:
-        return {"pool": found, "hosts": int(_using(world.fleet, name).sum())}
+        hosts = int(_using(world.fleet, name).sum())
+    return {"pool": found, "hosts": hosts, "keeping": keeping_room(cell.ledger, POOL + name)}
 
 
 def _ordered(amounts: Fullness, wanted: Mask, order: Order) -> list[int]:

@@ -15,7 +15,7 @@ from scheduler_worker.contract.fields import Json
 from scheduler_worker.engine.analysis.breaches import overfull
 from scheduler_worker.engine.state.allocation import HOST
 from scheduler_worker.engine.state.fleet import Fleet
-from scheduler_worker.ledger import operations, presence
+from scheduler_worker.ledger import operations, presence, reservations
 
 _FEW = 4
 """Of each kind of thing; a link leads to the rest."""
@@ -46,6 +46,7 @@ def overview(cell: Cell) -> Json:
         "groups": groups,
         "more_groups": more_groups,
         "findings": presence.findings(cell.ledger),
+        "victims": _victims(cell),
         "operations": with_progress(cell, operations.running(cell.ledger).operations),
         "line": line(cell.ledger, 0, _FEW),
         **latest_failures(cell.ledger, _FEW + 1),
@@ -71,6 +72,12 @@ def _tight_pools(fleet: Fleet) -> list[tuple[str, Use | None]]:
     pools = Fullness.of(fleet.pools)
     rows = pools.ranked(np.flatnonzero(pools.percents() >= _NEARLY_FULL))
     return [(fleet.pools.names[row], fullness.fullest(pools.uses(row))) for row in rows]
+
+
+def _victims(cell: Cell) -> list[tuple[str, list[str]]]:
+    """Each request that has preempted VMs, with those that have not been released yet."""
+    found = reservations.read_all(cell.ledger).items()
+    return [(name, [vm["instance_id"] for vm in r["victims"]]) for name, r in found if r["victims"]]
 
 
 def _at_quota(fleet: Fleet) -> list[tuple[str, list[str]]]:

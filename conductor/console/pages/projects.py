@@ -4,13 +4,13 @@ from conductor.api import views
 from conductor.api.shapes import Offset
 from conductor.console.fullness import uses
 from conductor.console.pages.paging import ROWS, Start, part
-from conductor.console.pages.requests import latest_failures
+from conductor.console.pages.requests import keeping_room, latest_failures
 from conductor.service.cell import Cell
 from conductor.service.lookups.groups import find_groups
 from conductor.service.lookups.instances import find_instances
 from conductor.service.lookups.usage import find_usage
 from scheduler_worker.contract.fields import INSTANCES, Json, Name, Text
-from scheduler_worker.engine.state.allocation import Allocation
+from scheduler_worker.engine.state.allocation import PROJECT, Allocation
 from scheduler_worker.ledger import NotFoundError
 
 _BESIDE = 8
@@ -28,7 +28,8 @@ def project(cell: Cell, name: Name) -> Json:
     failures = latest_failures(cell.ledger, _BESIDE, project=name)
     groups, more_groups = find_groups(cell, None, ROWS, project=name)
     listed = {"groups": groups, "more_groups": more_groups} | failures
-    return {"usage": usage and _with_quota(usage[0])} | listed
+    keeping = keeping_room(cell.ledger, PROJECT + name)
+    return {"usage": usage and _with_quota(usage[0]), "keeping": keeping} | listed
 
 
 def vms(cell: Cell, project: Name, after: Offset = None) -> Json:

@@ -12,7 +12,15 @@ from conductor.service.cell import Cell
 from scheduler_worker.contract.events import Reason
 from scheduler_worker.contract.fields import Json, Name
 from scheduler_worker.engine.analysis.violations import violations
-from scheduler_worker.ledger import Ledger, NotFoundError, history, presence, requests, search
+from scheduler_worker.ledger import (
+    Ledger,
+    NotFoundError,
+    history,
+    presence,
+    requests,
+    reservations,
+    search,
+)
 from scheduler_worker.ledger import failures as kept_failures
 from scheduler_worker.ledger.unfinished import unfinished
 
@@ -52,12 +60,22 @@ def line(ledger: Ledger, start: int, size: int) -> Json:
     paging = part(start, counts.pending, size)
     found, _ = requests.list_pending(ledger, paging.start, size)
     return {
-        "pending": [views.pending(*each) for each in found.items()],
+        "pending": _with_kept(ledger, found),
         "paging": paging,
         "waiting": counts.waiting,
         "queued": counts.pending - counts.waiting,
         "workers": presence.count_workers(ledger),
     }
+
+
+def keeping_room(ledger: Ledger, owner: str) -> list[Json]:
+    """The waiting requests for which some of a host, a pool or a project's quota is kept."""
+    found = [
+        name
+        for name, reservation in reservations.read_all(ledger).items()
+        if any(owner in place["site"]["charges"] for place in reservation["places"])
+    ]
+    return _pending(ledger, found[:ROWS])
 
 
 def failures(
@@ -92,7 +110,12 @@ def kept_decisions(ledger: Ledger, name: str) -> list[history.Entry]:
 
 def _pending(ledger: Ledger, request_ids: list[str]) -> list[Json]:
     records = zip(request_ids, ledger.fields("pending", request_ids), strict=True)
-    return [views.pending(name, record) for name, record in records if record]
+    return _with_kept(ledger, {name: record for name, record in records if record})
+
+
+def _with_kept(ledger: Ledger, records: dict[str, Json]) -> list[Json]:
+    kept = reservations.read(ledger, list(records))
+    return [views.pending(name, record, kept.get(name)) for name, record in records.items()]
 
 
 def _explained(ledger: Ledger, entries: list[history.Entry]) -> list[Json]:
