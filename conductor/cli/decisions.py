@@ -130,6 +130,10 @@ def _refusal(event: Json) -> None:
     _section(["Closest", "Stopped by", "Detail"], [_near(each) for each in event["closest"]])
     if event["remedies"]:
         say()
+    show_remedies(event)
+
+
+def show_remedies(event: Json) -> None:
     for remedy in event["remedies"]:
         say(f"  Remedy: {remedy['text']}", "cyan")
         moves = [(m["instance_id"], m["from"], m["to"]) for m in remedy["change"].get("moves", ())]

@@ -37,7 +37,10 @@ def instances(
     found = (client.call("GET", "instances", name) for name in ids) if ids else None
     by_id = {each["instance_id"]: each for each in found or client.items("instances", **query)}
     empty = "There are no such VMs" if project or group or state else "There are no VMs"
-    show_instances([by_id[name] for name in sorted(by_id)], as_json, empty)
+    listed = [by_id[name] for name in sorted(by_id)]
+    if state and not as_json:
+        listed.sort(key=lambda vm: vm.get("since") or "")
+    show_instances(listed, as_json, empty)
     for name in sorted(by_id) if ids and not as_json else ():
         for line in hardware.held(by_id[name]):
             say(f"{name} holds {line}")

@@ -111,8 +111,7 @@ def _show_failure(event: Json) -> None:
         "red",
     )
     say(f"  {event['message']}")
-    for remedy in event["remedies"]:
-        say(f"  Remedy: {remedy['text']}", "cyan")
+    decisions.show_remedies(event)
     say()
 
 

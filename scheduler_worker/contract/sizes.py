@@ -18,6 +18,28 @@ def spell_amount(resource: str, amount: float) -> str:
     return spell_ratio(resource, amount)
 
 
+def spell_exactly(resource: str, amount: float) -> str:
+    """The same without rounding, for an amount that is asked for: `16 GiB`, but `16385 MiB`."""
+    if resource not in _SIZES:
+        return str(amount)
+    unit = _SIZES[resource][1]
+    while unit + 1 < len(_UNITS) and amount >= 1024 and amount % 256 == 0:
+        unit, amount = unit + 1, amount / 1024
+    return f"{amount:.3f}".rstrip("0").rstrip(".") + f" {_UNITS[unit]}"
+
+
+def spell_beside(resource: str, amount: float, other: float) -> str:
+    """An amount that is not rounded to look like the other: `15.999 GiB`, beside 16."""
+    [number, _], unit = in_one_unit(resource, amount, other)
+    is_near = 2 * min(amount, other) > max(amount, other)
+    return number + unit if is_near else spell_amount(resource, amount)
+
+
+def spell_share(resource: str, used: float, limit: float) -> str:
+    """`96 of 128 GiB`."""
+    return spell_ratio(resource, used, limit).replace("/", " of ")
+
+
 def spell_ratio(resource: str, *amounts: float) -> str:
     """`96/128 GiB`."""
     numbers, unit = in_one_unit(resource, *amounts)
@@ -31,7 +53,8 @@ def in_one_unit(resource: str, *amounts: float) -> tuple[list[str], str]:
     unit = counted_in = _SIZES[resource][1]
     while unit + 1 < len(_UNITS) and max(map(abs, amounts)) >= 1024 ** (unit + 1 - counted_in):
         unit += 1
-    numbers, decimals = [each / 1024 ** (unit - counted_in) for each in amounts], 2
+    numbers = [each / 1024 ** (unit - counted_in) for each in amounts]
+    decimals = 2 if max(numbers) < 100 else 1
     while len({round(each, decimals) for each in (0, *numbers)}) < len({0, *numbers}):
         decimals += 1
     return [f"{each:.{decimals}f}".rstrip("0").rstrip(".") for each in numbers], f" {_UNITS[unit]}"

@@ -9,6 +9,7 @@ import numpy as np
 from conductor.service.cell import Cell
 from scheduler_worker.contract.errors import InvalidRequestError
 from scheduler_worker.contract.fields import INSTANCES, Json
+from scheduler_worker.contract.sizes import title
 from scheduler_worker.engine.state.allocation import ONE, Account
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.matching import domain_name
@@ -78,6 +79,8 @@ def ranked(totals: list[Total], sort: str) -> list[Total]:
     if sort == FULLEST:
         return sorted(totals, key=lambda each: -(each.fullest() or (-1,))[0])
     known = Counter(resource for each in totals for resource in (*each.used, *each.capacity))
+    if sort not in known:  # it may be a column's heading: `memory`
+        sort = {title(resource): resource for resource in known}.get(sort, sort)
     if totals and sort not in (INSTANCES, *known):
         choices = dict.fromkeys((BY_NAME, FULLEST, INSTANCES, *dict(known.most_common(10))))
         raise InvalidRequestError(f"sort: takes one of {', '.join(choices)}, not {sort}")

@@ -47,7 +47,7 @@ def test_an_opennebula_vm_is_refused_on_disk_and_fits_as_a_linked_clone(cell, sh
 
     done = conductor(cell, f"plan --file {folder}/vm-6.0.xml")
     assert done.exit_code == 1
-    assert "kvm-46.example.org disk_gb needs 550, has 470.933" in lines(done)
+    assert "kvm-46.example.org disk_gb needs 550 GiB, has 470.9 GiB" in lines(done)
 
     clone = f"--file {folder}/vm-6.0.xml --linked-clone-gb 20 --json"
     [plan], [event] = (printed(conductor(cell, f"{each} {clone}")) for each in ("plan", "place"))

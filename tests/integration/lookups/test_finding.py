@@ -73,6 +73,11 @@ def test_a_move_is_listed_until_it_ends(start_cell):
         end(f"vm{number}", claim)
         assert not cell.ledger.client.exists(cell.ledger.key("moves"))
 
+    for name in ("vm1", "vm0"):
+        ask(cell, name, action="move")
+    rows = lines(conductor(cell, "instances --state moving"))[1:3]
+    assert [row.split()[0] for row in rows] == ["vm1", "vm0"]
+
 
 def test_use_by_project_is_set_against_its_quota(cell):
     assert lines(conductor(cell, "usage")) == [
@@ -133,6 +138,7 @@ def test_hosts_are_narrowed_and_sorted(cell):
 
     assert names(sort="fullest") == "h2 h1 h4 h3"
     assert names(sort="instances", state="ready") == "h1 h2 h3"
+    assert names(sort="memory") == names(sort="memory_mb") == "h1 h2 h3 h4"
     assert (names(state="cordoned"), names(state="stale")) == ("h4", "")
     assert lines(conductor(cell, "hosts --where 'rack = r1' --sort vcpu --show flags"))[1:] == [
         "h1 ready 4 5/8 12/64 GiB [a, b]",
@@ -183,6 +189,7 @@ def test_the_same_change_to_many_hosts_is_one_line_of_the_log(start_cell):
         ("disk_gb", [1000, 1020], "1000/1020 GiB"),
         ("memory_mb", [4095, 4096], "3.999/4 GiB"),
         ("disk_gb", [2000], "1.95 TiB"),
+        ("disk_gb", [470.933], "470.9 GiB"),
         ("gpu", [0.25, 4096], "0.25/4096"),
     ],
 )
