@@ -24,11 +24,15 @@ def counted(count: int, noun: str) -> str:
 
 
 def amount(value: Any, resource: str) -> str:
-    return _figures(resource, value) if type(value) in (int, float) else plain(value)
+    if type(value) not in (int, float):
+        return plain(value)
+    return number(value) if label(resource) == resource else sizes.spell_amount(resource, value)
 
 
 def share(use: Use) -> str:
-    return _figures(use.resource, use.used, use.capacity)
+    if label(use.resource) == use.resource:
+        return f"{number(use.used)} of {number(use.capacity)}"
+    return sizes.spell_share(use.resource, use.used, use.capacity)
 
 
 def amounts(resources: Json) -> str:
@@ -78,12 +82,6 @@ def prose(message: str) -> Markup:
     """What a message has in backticks is set as code."""
     parts = enumerate(_QUOTED.split(message))
     return Markup().join(Markup("<code>{}</code>").format(p) if i % 2 else p for i, p in parts)
-
-
-def _figures(resource: str, *figures: float) -> str:
-    if label(resource) == resource:
-        return " of ".join(map(number, figures))
-    return sizes.spell_ratio(resource, *figures).replace("/", " of ")
 
 
 FILTERS = (

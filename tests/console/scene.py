@@ -34,7 +34,7 @@ PAGES = [
 
 @contextmanager
 def scene(redis_url, racks=3, per_rack=4, **settings):
-    with ThreadCell(redis_url, tokens=TOKENS, **settings).start() as cell:
+    with ThreadCell(redis_url, tokens=TOKENS, audit_every_s=0, **settings).start() as cell:
         cell.client.close()
         cell.client = Client(cell.url, SECRETS["operator"], retry_s=0)
         cell.http.headers.update(bearer("operator"))

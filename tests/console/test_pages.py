@@ -85,6 +85,12 @@ def test_a_refusal_has_its_ids_whether_to_retry_and_a_funnel(cell):
     ]
 
 
+def test_a_remedy_names_its_moves(cell):
+    [moves] = (r["change"]["moves"] for r in cell.client.explain("db-7")[0]["outcome"]["remedies"])
+    said = " ".join(f"{m['instance_id']} from {m['from']} to {m['to']}" for m in moves)
+    assert f"moves {said}" in text(cell, "vm", name="db-7")
+
+
 def test_failures_are_narrowed_by_project_reason_and_day(cell):
     def listed(**query):
         return texts(html(cell, "failures", **query), "a href")
