@@ -138,6 +138,8 @@ def show_remedies(event: Json) -> None:
         say(f"  Remedy: {remedy['text']}", "cyan")
         moves = [(m["instance_id"], m["from"], m["to"]) for m in remedy["change"].get("moves", ())]
         table(["Instance", "From", "To"], moves, indent=4)
+        if moves:
+            say("    `conductor place --make-room` carries that out, and keeps the room")
 
 
 def _step(step: Json) -> str:

@@ -120,6 +120,10 @@ def test_a_workers_refusal_has_the_moves_that_make_room_and_its_text_names_nothi
         },
         "reserve_on": ["h1"],
     }
+    assert lines(conductor(cell, "explain large"))[-2:] == [
+        "h1-2 h1 h2",
+        "`conductor place --make-room` carries that out, and keeps the room",
+    ]
     assert (used(cell, "gpu"), result(ask(cell, "small", resources={"gpu": 2}))) == (
         {"h1": 6, "h2": 6},
         "h1",
