@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tests.benchmarks import lookups, report, speed, traces
+from tests.benchmarks import hardware, lookups, report, speed, traces
 from tests.benchmarks.moves import measures as moves
 from tests.benchmarks.rig import Rig
 
@@ -29,7 +29,15 @@ TIMED = {
 }
 ONCE = {
     each.__name__: each
-    for each in (lookups.lookups, moves.balance, moves.hbal, moves.planning, moves.optimum)
+    for each in (
+        hardware.hardware,
+        hardware.hardware_memory,
+        lookups.lookups,
+        moves.balance,
+        moves.hbal,
+        moves.planning,
+        moves.optimum,
+    )
 }
 """These take long to set up and make their own repeats, or count CPU time and need none."""
 ON_TRACES = {each.__name__: each for each in (traces.quality, traces.fewest_hosts, traces.replay)}
