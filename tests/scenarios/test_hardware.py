@@ -1,5 +1,6 @@
 """Nodes, threads, pages and devices through a running cell."""
 
+import msgpack
 import pytest
 
 from conductor import ApiError
@@ -13,6 +14,7 @@ from tests.support.hardware import (
     running,
     threads_of,
 )
+from tests.support.servers import wait_until
 from tests.support.shorthand import (
     PausedWorker,
     ask,
@@ -186,6 +188,39 @@ def test_a_drain_and_a_loss_go_by_nodes(cell):
     at_risk = cell.client.call("GET", "resilience", scope="host")["at_risk"]
     assert {each["domain"]: each["stranded"] for each in at_risk}["h1"] == ["vm"]
     assert "at most 3 free on a node" in " ".join(lines(conductor(cell, "drain h1 --dry-run")))
+
+
+def test_a_rebalance_frees_a_thread_that_two_adoptions_hold(cell):
+    add(cell, "h1", "h2")
+    for name in "ab":
+        cell.client.adopt(name, running("h1", on_node(0, [0])))
+    assert findings(cell) == [("overfull", "host h1")]
+    assert "h1 is overfull in thread 0" in " ".join(lines(conductor(cell, "rebalance --dry-run")))
+
+
+def test_a_repair_recounts_threads_and_devices(cell):
+    add(cell, "h1")
+    ask(cell, "vm", **PINNED)
+    before, key = held(cell, "h1"), f"{{{cell.settings.cell}}}:accounts"
+    account = msgpack.unpackb(cell.ledger.client.hget(key, "host/h1"))
+    account["used"] |= {"cpu/151": account["used"].pop("cpu/0"), "device/b": 300}
+    cell.ledger.client.hset(key, "host/h1", msgpack.packb(account))
+    assert "Repaired 3; 0 left" in lines(conductor(cell, "audit --repair --yes"))
+    assert (held(cell, "h1"), findings(cell)) == (before, [])
+
+
+def test_vms_of_one_request_hold_their_own_parts_until_the_hold_ends(cell):
+    add(cell, "h1")
+    vm = {
+        "resources": {"pcpu": 2, "gpu": 0.5},
+        "numa": {},
+        "devices": {"gpu": {"numa": "required"}},
+    }
+    assert ask(cell, "a b c d e", **vm)["reason"] == "no_capacity"
+    four = ask(cell, "a b c d", **vm, hold_s=0.05)["selections"]
+    assert len({thread for each in four for thread in threads_of(each)}) == 8
+    assert sorted(nodes_of(e) + devices_of(e) for e in four) == [[0, "a"]] * 2 + [[1, "b"]] * 2
+    wait_until(lambda: held(cell, "h1") == NOTHING, what="the holds to end")
 
 
 def test_an_export_restores_what_is_held(start_cell, tmp_path):
