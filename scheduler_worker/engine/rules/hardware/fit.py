@@ -1,8 +1,9 @@
 """Which hosts' nodes and devices meet a need. It is exact, and works on a block at a time."""
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
 from itertools import combinations
+from operator import and_, or_
 from typing import Any
 
 import numpy as np
@@ -136,25 +137,27 @@ class Fit:
         room: Amounts = self._room[self.block.index[name]]
         return room
 
+    def _has(self, name: str, amount: int) -> Mask:
+        return self._of(name) >= amount if self._if_empty else self.block.with_room(name, amount)
+
     def holding(self, part: dict[str, int], emulator: int) -> Mask:
         """The nodes whose `offer` is enough, found by comparisons alone, which are far quicker."""
-        need, holds = self.need, np.ones(self._room.shape[1:], bool)
+        need, tests = self.need, []
         for resource, amount in part.items():
             if resource == MEMORY and need.page_kb:
-                either = self._of(MEMORY) >= amount if need.page_kb == "any" else None
-                for size in need.page_sizes(self.block.shape.page_sizes):
-                    in_pages = self._of(f"{PAGES}{size}") >= page_count(amount, size)
-                    either = in_pages if either is None else either | in_pages
-                holds &= False if either is None else either
+                sizes = need.page_sizes(self.block.shape.page_sizes)
+                ways = [self._has(f"{PAGES}{size}", page_count(amount, size)) for size in sizes]
+                ways += [self._has(MEMORY, amount)] if need.page_kb == "any" else []
+                tests.append(reduce(or_, ways) if ways else np.zeros(self._room.shape[1:], bool))
             elif resource == "pcpu":
-                holds &= self._of(resource) >= amount + emulator
+                tests.append(self._has(resource, amount + emulator))
                 if need.threads == "isolate":
-                    holds &= self._of(WHOLE) >= amount + emulator
+                    tests.append(self._has(WHOLE, amount + emulator))
                 elif need.threads == "require":
-                    holds &= self._of(PAIRED) >= amount
+                    tests.append(self._has(PAIRED, amount))
             else:
-                holds &= self._of(resource) >= amount
-        return holds
+                tests.append(self._has(resource, amount))
+        return reduce(and_, tests) if tests else np.ones(self._room.shape[1:], bool)
 
     def _available(self, each: DeviceNeed) -> Mask:
         would_do = suitable(each, self.block, self._fleet)
@@ -167,7 +170,8 @@ class Fit:
                 first = first & (counts >= least)
             return any_of(first)
         if not self.sums:
-            return (count(self.nodes) >= wanted) & any_of(first)
+            enough = count(self.nodes) >= wanted
+            return enough if self.need.is_even else enough & any_of(first)
         sets = _node_sets(self.block.shape.nodes, wanted)
         passes: Mask = np.logical_and(self.nodes[sets].all(axis=1), first[sets].any(axis=1))
         for counts, least in self.sums:

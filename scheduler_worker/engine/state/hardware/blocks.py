@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_worker.contract.topology import NODE_RESOURCES
+from scheduler_worker.engine.state.arrays import Mask
 from scheduler_worker.engine.state.hardware.counters import PAGES
 from scheduler_worker.engine.state.hardware.machine import PAIRED, WHOLE, Machine
 
+_MOST_AMOUNTS = 16
 _ARRAYS = ("free", "room", "empty", "device_free", "device_node", "device_model", "shareable")
 
 
@@ -41,6 +43,7 @@ class Block:
         """By `index` and node: `Machine.free`."""
         self.room = self.free.copy()
         """Of that, the most that one VM may take."""
+        self._with_room: dict[str, dict[int, Mask]] = {name: {} for name in names}
         self.device_free = np.zeros((shape.devices, len(machines)), np.int16)
         self.device_node = np.full(self.device_free.shape, -1, np.int8)
         self.device_model = np.full(self.device_free.shape, -1, np.int64)
@@ -59,20 +62,38 @@ class Block:
     def __len__(self) -> int:
         return len(self.columns)
 
+    def with_room(self, name: str, amount: int) -> Mask:
+        """The nodes whose `room` is at least so much. It is kept up to date, so do not change it.
+
+        VMs come in few sizes, and a mask is an eighth as much to read as the amounts.
+        """
+        known = self._with_room[name]
+        if amount not in known:
+            if len(known) == _MOST_AMOUNTS:
+                del known[next(iter(known))]
+            known[amount] = self.room[self.index[name]] >= amount
+        return known[amount]
+
     def read_node(self, column: int, machine: Machine, position: int) -> None:
         for name, free in machine.free(position).items():
             if self.free.item(at := (self.index[name], position, column)) != free:
-                self.free[at], self.room[at] = free, min(free, machine.largest(position, name))
+                before, room = self.room.item(at), min(free, machine.largest(position, name))
+                self.free[at], self.room[at] = free, room
+                for amount, nodes in self._with_room[name].items():
+                    if (before >= amount) != (room >= amount):
+                        nodes[position, column] = room >= amount
 
     def read_device(self, column: int, machine: Machine, position: int) -> None:
         self.device_free[position, column] = machine.device_free(position)
 
     def extend(self, other: "Block") -> None:
+        self._with_room = {name: {} for name in self.index}
         self.columns |= {name: len(self) + column for name, column in other.columns.items()}
         for name in _ARRAYS:
             setattr(self, name, np.concatenate([getattr(self, name), getattr(other, name)], -1))
 
     def remove(self, names: Collection[str]) -> None:
+        self._with_room = {name: {} for name in self.index}
         gone = [self.columns.pop(name) for name in names]
         self.columns = {name: column for column, name in enumerate(self.columns)}
         for name in _ARRAYS:
