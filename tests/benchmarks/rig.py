@@ -77,7 +77,6 @@ class BenchCell(ProcessCell):
         # The routine audit starts after a minute, and would fall into some runs and not others.
         super().__init__(redis.url, redis.folder, audit_every_s=0, **settings)
         self.redis, self.bus = redis, open_bus(self.settings)
-        self.bus.backlog()
         self.connection = connect(self.settings.model_copy(update={"timeout_s": _LONGEST_S}))
         self.subscription = Queue(
             f"{self.settings.cell}.events",
@@ -96,6 +95,9 @@ class BenchCell(ProcessCell):
         self.bus.close()
 
     def start_workers(self, workers=1):
+        """They declare the request queue, each version in its own way."""
+        # An import leaves it open for 30 s, which would fall into some runs and not others.
+        self.redis.client.delete(self.ledger.key("journal"))
         for worker in [self.add_worker() for _ in range(workers)]:
             self.wait_ready(worker.url)
 
