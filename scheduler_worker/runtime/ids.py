@@ -13,7 +13,7 @@ os.register_at_fork(after_in_child=_chance.seed)
 
 
 def new_id() -> str:
-    return _chance.randbytes(16).hex()
+    return _chance.getrandbits(128).to_bytes(16).hex()
 
 
 def event_head(kind: str, at: str | None = None) -> Json:

@@ -57,14 +57,14 @@ def prepare(
     ids, revisions = request.instance_ids, decision.revisions
     failed_boots = request.action == "retry" and bool(decision.demands)
     if decision.choices:
-        selection = Selection(
-            kind="selection",
-            request=subject,
-            event=packed,
-            why=packed_why,
-            plan=make_plan(ids, revisions, decision.allocations, fleet),
-            failed_boots=failed_boots,
-        )
+        selection: Selection = {
+            "kind": "selection",
+            "request": subject,
+            "event": packed,
+            "why": packed_why,
+            "plan": make_plan(ids, revisions, decision.allocations, fleet),
+            "failed_boots": failed_boots,
+        }
         if decision.passed:
             selection["passed"] = decision.passed
         return Planned(item, decision, selection)
@@ -100,9 +100,9 @@ def repeat(item: WorkItem) -> Planned:
 
 
 def _subject(item: WorkItem) -> Subject:
-    return Subject(
-        request_id=item.request_id,
-        digest=item.digest,
-        recorded=item.sent is not None,
-        instance_ids=[name for name in item.instance_ids if name],
-    )
+    return {
+        "request_id": item.request_id,
+        "digest": item.digest,
+        "recorded": item.sent is not None,
+        "instance_ids": [*filter(None, item.instance_ids)],
+    }

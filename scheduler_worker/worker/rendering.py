@@ -72,20 +72,22 @@ def render_why(body: str, choices: Sequence[Choice]) -> Json:
     """What is stored beside an event, to explain it."""
     if len(body) > LONGEST_ECHO:
         body = json.dumps(abridged(json.loads(body)))
-    return {"request": body, "choices": [render_choice(choice) for choice in choices]}
+    return {"request": body, "choices": [*map(render_choice, choices)]}
 
 
 def render_choice(choice: Choice) -> Json:
     """Why an instance got its host, for its explanation."""
-    why = {
+    why: Json = {
         "instance_id": choice.instance_id,
         "hosts_total": choice.hosts_total,
         "hosts_fitting": choice.hosts_fitting,
         "constraints": [{"rule": rule.text, "values": seen} for rule, seen in choice.values_seen],
         "best": [{"host": host, "scores": scores} for host, scores in choice.best],
-        **({"rules": [rule.text for rule in choice.site_rules]} if choice.site_rules else {}),
-        **({"striped": True} if choice.in_own_share else {}),
     }
+    if choice.site_rules:
+        why["rules"] = [rule.text for rule in choice.site_rules]
+    if choice.in_own_share:
+        why["striped"] = True
     if choice.spared:
         why["spared"] = _spared(choice.spared)
     return abridged(why) if choice.values_seen else why

@@ -1,7 +1,7 @@
 """Warnings about a request that is valid and probably not what its author meant."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from functools import partial
 from heapq import nsmallest
@@ -33,10 +33,11 @@ def warnings_for(demand: Demand, fleet: Fleet) -> list[str]:
                 break
         return list(found)
 
-    scopes = tuple([member["scope"] for member in demand.groups])
-    key = ("warnings", *demand.resources, demand.constraints, demand.preferences, scopes)
-    rarer = (demand.hardware, *demand.own_keep)
-    return fleet.cached((key, rarer) if any(rarer) else key, build)
+    key: Hashable = ("warnings", *demand.resources, demand.constraints, demand.preferences)
+    if demand.groups or demand.hardware or demand.own_keep:
+        scopes = tuple([member["scope"] for member in demand.groups])
+        key = (key, scopes, demand.hardware, *demand.own_keep)
+    return fleet.cached(key, build)
 
 
 def warnings_about(constraints: Iterable[Constraint], fleet: Fleet) -> list[str]:

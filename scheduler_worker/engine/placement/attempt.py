@@ -36,8 +36,9 @@ class Attempt:
         self._rules = stored_rules(request)
         self._budget: Budget | None = None
         self._fault: PluginError | None = None
-        retried = request.instance_ids if request.action == "retry" else ()
-        self._failed_boots = {name: world.instances[name] for name in retried}
+        self._failed_boots: dict[str, Allocation] = {}
+        if request.action == "retry":
+            self._failed_boots = {name: world.instances[name] for name in request.instance_ids}
 
     def run(self, demands: Sequence[Demand]) -> Found:
         """Leaves the claims in the world if every demand got one, and nothing otherwise."""
@@ -98,7 +99,7 @@ class Attempt:
         if demand.source:
             world.set(demand.instance_id, {**world.instances[demand.instance_id], "target": site})
             return
-        allocation = Allocation(project=demand.project, site=site)
+        allocation: Allocation = {"project": demand.project, "site": site}
         if demand.groups:
             allocation["groups"] = list(demand.groups)
         if request.hold_s is not None:
@@ -114,8 +115,8 @@ class Attempt:
         world.set(demand.instance_id, allocation)
 
     def _out_of_attempts(self) -> bool:
-        most = self._world.policy.max_attempts
-        return any(len(hosts_tried(each)) >= most for each in self._failed_boots.values())
+        most, failed = self._world.policy.max_attempts, self._failed_boots.values()
+        return bool(failed) and any(len(hosts_tried(each)) >= most for each in failed)
 
     def _refusal(self, demands: Sequence[Demand], found: Found) -> Refusal:
         try:

@@ -1,7 +1,8 @@
 """Choosing a host for one instance."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,8 @@ from scheduler_worker.engine.state.world import World
 _HOSTS_SHOWN = 3
 
 
-class Choice(NamedTuple):
+@dataclass(slots=True)
+class Choice:
     """A host for an instance, and why that one."""
 
     instance_id: str
@@ -79,15 +81,15 @@ def discount_source(demand: Demand, world: World) -> None:
 
 
 def site_on(host: str, demand: Demand, fleet: Fleet, pools: dict[str, str]) -> Site:
-    site = Site(host=host, charges=charges_for(demand.project, host, demand.resources, pools))
+    charges = charges_for(demand.project, host, demand.resources, pools)
+    site: Site = {"host": host, "charges": charges}
     if host == demand.may_stay_on and demand.source:
         # It keeps its places even if the host's attributes have changed since it came.
         if "domains" in demand.source:
             site["domains"] = demand.source["domains"]
         return site
-    row = fleet.hosts.rows[host]
     for member in demand.groups:
-        if (domain := fleet.scope(member["scope"]).domain(row)) is not None:
+        if (domain := fleet.scope(member["scope"]).domain(fleet.hosts.rows[host])) is not None:
             site.setdefault("domains", {})[member["name"]] = domain
     return site
 
@@ -117,7 +119,10 @@ def pools_for(host: str, demand: Demand, fleet: Fleet) -> dict[str, str]:
 
 
 def scores_at(scores: dict[str, Scores], row: int) -> dict[str, float]:
-    return {name: int(each.item(row) * 1e6 + 0.5) / 1e6 for name, each in scores.items()}
+    found = {}
+    for name, each in scores.items():
+        found[name] = int(each.item(row) * 1e6 + 0.5) / 1e6
+    return found
 
 
 def _choose(demand: Demand, world: World, within: Mask | None, skip: int) -> Choice | None:

@@ -55,8 +55,10 @@ class Layout(NamedTuple):
     devices: tuple[DeviceTests, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class Demand:
+    """Never changed: `replace` it. It is not frozen only because that makes it slow to create."""
+
     instance_id: str
     project: str
     resources: dict[str, int]
@@ -90,9 +92,7 @@ class Demand:
 
     def __post_init__(self) -> None:
         rules = self.rulebook.binding(self.project, self.labels, self.resources, self.action)
-        preferring = [rule for rule in rules if rule.prefers]
-        object.__setattr__(self, "site_rules", rules)
-        object.__setattr__(self, "all_preferences", (*self.preferences, *preferring))
+        self.site_rules, self.all_preferences = rules.all, self.preferences + rules.preferring
 
     @cached_property
     def keep(self) -> dict[str, str]:
@@ -115,6 +115,8 @@ class Demand:
 
     def key_of(self, names: Sequence[str]) -> Hashable:
         """Equal for demands that agree in these fields."""
+        if len(names) == 1 and type(value := getattr(self, names[0])) in (str, tuple):
+            return (value,)
         return tuple([_hashable(getattr(self, name)) for name in names])
 
 

@@ -72,7 +72,9 @@ def fitting(demand: Demand, world: World) -> Mask:
         for each in _CHOOSING:
             if each.needs and not getattr(demand, each.needs):
                 continue
-            if each.inputs is None:
+            if each.masks:
+                masks += each.masks(demand, world)
+            elif each.inputs is None:
                 for check in each.checks(demand, world):
                     masks.append(check.passes)
             else:

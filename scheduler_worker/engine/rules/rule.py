@@ -71,6 +71,8 @@ class Filter:
     """A field of the demand without which it has nothing to check, and is not run."""
     only_explains: bool = False
     """A later filter refuses every host that this does, so choosing a host can skip it."""
+    masks: Callable[[Demand, World], Iterable[Mask]] | None = None
+    """What its checks pass, if that is quicker to get without their texts and details."""
 
 
 @dataclass(frozen=True)

@@ -218,8 +218,9 @@ def pools_of(site: Site) -> dict[str, str]:
 def charges_for(
     project: str, host: str, resources: dict[str, int], pools: dict[str, str]
 ) -> Charges:
-    whole = {**resources, INSTANCES: ONE}
-    charges = {PROJECT + project: whole, HOST + host: dict(whole)}
+    whole = resources.copy()
+    whole[INSTANCES] = ONE
+    charges = {PROJECT + project: whole, HOST + host: whole.copy()}
     for resource, pool in pools.items():
         charges.setdefault(POOL + pool, {})[resource] = charges[HOST + host].pop(resource)
     return charges

@@ -69,8 +69,8 @@ class Column:
     def set_used(self, row: int, stock: Stock, used: int) -> None:
         capacity, largest, floor = stock
         self.free[row] = free = capacity - used
-        spare = min(free - floor, largest, _MOST_IN_32_BITS)
-        self._room[row] = spare if spare > 0 else 0
+        spare = free - floor if free - floor < largest else largest  # `min` is far slower
+        self._room[row] = _MOST_IN_32_BITS if spare > _MOST_IN_32_BITS else spare * (spare > 0)
 
     def spare(self) -> Amounts:
         """The most that one instance could take now."""

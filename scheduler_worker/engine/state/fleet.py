@@ -103,12 +103,11 @@ class Fleet:
 
     def charge(self, charges: Charges, sign: int = 1) -> None:
         for owner, amounts in charges.items():
-            name = owner.partition("/")[2]
-            if (table := self.table_of(owner)) is not None:
-                if name in self.hardware.hosts and table is self.hosts:
-                    table.charge(name, self.hardware.charge(name, amounts, sign), sign)
-                else:
-                    table.charge(name, amounts, sign)
+            kind, _, name = owner.partition("/")
+            if kind == "host" and name in self.hardware.hosts:
+                self.hosts.charge(name, self.hardware.charge(name, amounts, sign), sign)
+            elif kind != "project":
+                (self.hosts if kind == "host" else self.pools).charge(name, amounts, sign)
             elif name in self.quotas:
                 used = self.quotas[name].setdefault("used", {})
                 for resource, amount in amounts.items():

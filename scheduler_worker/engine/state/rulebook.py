@@ -37,6 +37,14 @@ class SiteRule:
         return self.text
 
 
+class Binding(NamedTuple):
+    all: tuple[SiteRule, ...] = ()
+    preferring: tuple[SiteRule, ...] = ()
+
+
+_UNBOUND = Binding()
+
+
 class Rulebook:
     def __init__(self, records: Iterable[Rule] = ()) -> None:
         self.rules = sorted(map(SiteRule, records), key=lambda rule: rule.name)
@@ -46,22 +54,29 @@ class Rulebook:
         """The tests that hold for a VM that lacks what they test."""
         self._conditions = [all_hold(rule.record.when, self._add_test) for rule in self.rules]
         self._flipped = lru_cache(_MOST_CACHED, typed=True)(self._find_flipped)
+        self._unlabelled = lru_cache(_MOST_CACHED)(self._find_unlabelled)
         self._rules_for = lru_cache(_MOST_CACHED)(self._find_rules)
 
     def binding(
         self, project: str, labels: Mapping[str, Any], resources: Mapping[str, int], action: str
-    ) -> tuple[SiteRule, ...]:
+    ) -> Binding:
         """The rules whose `when` holds, in name order. `resources` are in thousandths."""
         if not self.rules:
-            return ()
+            return _UNBOUND
+        bits = self._unlabelled(project, action, *resources.items())
+        for label, value in labels.items():
+            if (name := LABELS + label) in self._tests:
+                bits ^= self._flipped(name, frozen(value))
+        return self._rules_for(bits)
+
+    def _find_unlabelled(self, project: str, action: str, *resources: tuple[str, int]) -> int:
         facts: list[tuple[str, Any]] = [("project", project), ("action", action)]
-        facts += [(LABELS + name, value) for name, value in labels.items()]
-        facts += [(RESOURCES + name, amount / ONE) for name, amount in resources.items()]
+        facts += [(RESOURCES + name, amount / ONE) for name, amount in resources]
         bits = self._by_default
         for name, value in facts:
             if name in self._tests:
-                bits ^= self._flipped(name, frozen(value))
-        return self._rules_for(bits)
+                bits ^= self._flipped(name, value)
+        return bits
 
     def _add_test(self, test: Constraint) -> Predicate:
         key, name = test.canonical(), str(test.attribute)
@@ -85,9 +100,10 @@ class Rulebook:
             tests = [test for test in tests if value.startswith(test.starts)]
         return sum([bit for bit, holds, _ in tests if holds(value) != bool(default & bit)])
 
-    def _find_rules(self, bits: int) -> tuple[SiteRule, ...]:
+    def _find_rules(self, bits: int) -> Binding:
         pairs = zip(self.rules, self._conditions, strict=True)
-        return tuple(rule for rule, holds in pairs if holds(bits))
+        rules = tuple(rule for rule, holds in pairs if holds(bits))
+        return Binding(rules, tuple(rule for rule in rules if rule.prefers))
 
 
 def _starts(test: Constraint) -> tuple[str, ...]:

@@ -67,6 +67,9 @@ class Table:
     def stock(self, name: str, resource: str) -> Stock:
         return self._stocks[name].get(resource, ABSENT)
 
+    def stocks_of(self, name: str) -> Mapping[str, Stock]:
+        return self._stocks[name]
+
     def used(self, name: str, resource: str) -> int:
         return self._used[name].get(resource, 0) if name in self._used else 0
 

@@ -8,6 +8,7 @@ from scheduler_worker.contract.fields import from_milli
 from scheduler_worker.engine.rules import supply
 from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.rule import Check, Detail, Filter, Stage
+from scheduler_worker.engine.state.arrays import Mask
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.world import World
 
@@ -46,6 +47,11 @@ def _size_checks(demand: Demand, world: World) -> Iterator[Check]:
 
 
 def _checks(demand: Demand, world: World) -> Iterator[Check]:
+    for resource, passes in zip(demand.resources, _masks(demand, world), strict=True):
+        yield Check(resource, passes, partial(_detail, demand, resource, world.fleet), resource)
+
+
+def _masks(demand: Demand, world: World) -> Iterator[Mask]:
     """The host has room now or, for what it lacks, one of its pools has."""
     fleet = world.fleet
     for resource, amount in demand.resources.items():
@@ -53,7 +59,7 @@ def _checks(demand: Demand, world: World) -> Iterator[Check]:
         if resource in fleet.pools.resources:
             roomy = supply.pool_spare(demand, resource, fleet) >= amount
             passes |= supply.drawing_on(roomy, resource, fleet)
-        yield Check(resource, passes, partial(_detail, demand, resource, fleet), resource)
+        yield passes
 
 
 def _detail(demand: Demand, resource: str, fleet: Fleet, row: int) -> Detail:
@@ -70,4 +76,4 @@ def _detail(demand: Demand, resource: str, fleet: Fleet, row: int) -> Detail:
 
 # One rule for each resource, checked in two stages.
 SIZE_FILTER = Filter("resource", Stage.SIZE, _size_checks, only_explains=True)
-FILTER = Filter("resource", Stage.ROOM, _checks)
+FILTER = Filter("resource", Stage.ROOM, _checks, masks=_masks)

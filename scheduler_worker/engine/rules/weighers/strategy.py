@@ -13,6 +13,7 @@ from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.rule import Weigher
 from scheduler_worker.engine.rules.waste import loss
 from scheduler_worker.engine.state.arrays import Mask, Scores
+from scheduler_worker.engine.state.columns import ABSENT
 from scheduler_worker.engine.state.table import Table
 from scheduler_worker.engine.state.world import World
 
@@ -58,17 +59,18 @@ class _Shares:
         return np.maximum(left, self._zeros, out=left)
 
     def _catch_up(self) -> None:
-        rows = self._hosts.changed_since(self._changes)
-        self._changes = self._hosts.changes
+        hosts = self._hosts
+        rows, self._changes = hosts.changed_since(self._changes), hosts.changes
         if rows is None:
             self._free = self._compute()
         for row in set(rows or ()):
             # The same sum in the same order as below, so that a result has no history.
-            share = 0.0
+            share, name = 0.0, hosts.names[row]
+            stocks, used = hosts.stocks_of(name), hosts.used_by(name)
             for resource, weight in self._weights.items():
-                column = self._hosts.column(resource)
-                if (free := column.free.item(row)) > 0:
-                    share += min(free, column.capacity.item(row)) * weight.item(row)
+                capacity, taken = stocks.get(resource, ABSENT).capacity, used.get(resource, 0)
+                if taken < capacity:
+                    share += (capacity - taken if taken > 0 else capacity) * weight.item(row)
             self._free[row] = share
 
     def _compute(self) -> Scores:
