@@ -36,9 +36,9 @@ class Books:
         stored = read(ledger)
         self.max_builds = (policy_in(stored) or ledger.settings).max_builds_per_host
         self.rules = [governing.view(rule) for rule in rules_in(stored)]
-        self.vms = {
-            n: views.instance(n, vm) for n, vm in instances.page(ledger, 0, 10_000)[0].items()
-        }
+        found = instances.page(ledger, 0, 10_000)[0]
+        # Any write moves `since`, such as an edit or a host's new domain.
+        self.vms = {n: views.instance(n, vm) | {"since": None} for n, vm in found.items()}
         self.hosts, self.pools, self.quotas = (
             {each.get("name") or each["project"]: each for each in map(views.owner, page)}
             for page, _ in (
