@@ -8,6 +8,7 @@
 -- ARGV: the most messages, the bytes at which to stop, and a lease's life in milliseconds.
 -- Replies with the lease's name, followed by its list; or with nothing.
 
+local SMALL, AT_ONCE = 2000, 8 -- small messages are popped a few at a time, and any excess put back
 local leases, lease = KEYS[1], KEYS[2]
 local most, most_bytes, life = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
 local time = redis.call('TIME')
@@ -28,9 +29,15 @@ end
 local items, bytes = {1}, 0
 for i = 3, #KEYS do
   while #items <= most and bytes < most_bytes do
-    local message = redis.call('RPOP', KEYS[i])
-    if not message then break end
-    items[#items + 1], bytes = message, bytes + #message
+    local follows_a_small_one = #items > 1 and #items[#items] < SMALL
+    local messages = redis.call('RPOP', KEYS[i], follows_a_small_one and math.min(AT_ONCE, most + 1 - #items) or 1)
+    if not messages then break end
+    local count = 0
+    while count < #messages and bytes < most_bytes do
+      count = count + 1
+      items[#items + 1], bytes = messages[count], bytes + #messages[count]
+    end
+    for extra = #messages, count + 1, -1 do redis.call('RPUSH', KEYS[i], messages[extra]) end
   end
 end
 if #items == 1 then return {} end

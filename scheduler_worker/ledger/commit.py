@@ -1,6 +1,6 @@
 """Committing a batch of decisions. docs/ledger.md describes the protocol."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import Literal, NamedTuple, NotRequired, TypedDict
 
@@ -114,6 +114,9 @@ class Result(StrEnum):
     """It was planned on a state that the ledger never had, or has no longer."""
 
 
+_RESULTS = {each.value: each for each in Result}
+
+
 class Committed(NamedTuple):
     results: list[tuple[Result, list[bytes]]]
     """Each with the events to publish."""
@@ -139,27 +142,34 @@ def commit(
         "consumed": consumed,
     }
     replies, receipts, bookmark = [], [], None
+    had: dict[str | None, str] = {}
     for answer in ledger.run_batch("commit", proposals, args, meanwhile=meanwhile):
         replies += answer["results"]
+        had |= answer.get("had", {})
         receipts += [answer["receipt"]] if "receipt" in answer else []
         bookmark = answer.get("bookmark")
         args |= {"so_far": answer["so_far"], "bookmark": bookmark or args["bookmark"]}
-    results = [_result(each, *reply) for each, reply in zip(proposals, replies, strict=True)]
+    results = [
+        _result(each, _RESULTS[reply], had) for each, reply in zip(proposals, replies, strict=True)
+    ]
     as_planned = all(
         (result is Result.WRITTEN and "keep" not in proposal) or proposal["kind"] == "repeat"
         for proposal, (result, _) in zip(proposals, results, strict=True)
     )
     if bookmark and as_planned:
-        mirror.keep(bookmark)
+        mirror.keep(bookmark, is_all=args["so_far"]["alone"])
     return Committed(results, receipts)
 
 
-def _result(proposal: Proposal, name: str, stored: str = "") -> tuple[Result, list[bytes]]:
-    result = Result(name)
+def _result(
+    proposal: Proposal, result: Result, had: Mapping[str | None, str]
+) -> tuple[Result, list[bytes]]:
     if result is Result.WRITTEN and proposal["kind"] != "repeat":
         return result, [proposal["event"]]
     if result in (Result.WAITING, Result.PARKED) and proposal["kind"] == "refusal":
         notices = proposal["keep"]["notices"] if "keep" in proposal else ()
         first = [proposal["wait"]["event"]] if result is Result.WAITING else []
         return result, [*first, *(notice["event"] for notice in notices)]
-    return result, [as_bytes(stored)] if stored else []
+    if result is Result.KNOWN:
+        return result, [as_bytes(had[proposal["request"]["request_id"]])]
+    return result, []

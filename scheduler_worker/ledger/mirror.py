@@ -92,9 +92,14 @@ class Mirror:
         )
         return self._world
 
-    def keep(self, bookmark: int) -> None:
-        """Say that all that was tried on the last world is now in the ledger."""
+    def keep(self, bookmark: int, *, is_all: bool) -> None:
+        """Say that all that was tried on the last world is now in the ledger.
+
+        If that `is_all` that has changed any account, the next look need not read it back.
+        """
         self._world, self.bookmark = None, bookmark
+        if is_all:
+            self.cursor = bookmark
 
     def _sync(
         self, groups: set[str], instances: list[str], requests: Collection[str]

@@ -8,7 +8,7 @@ from kombu import Queue
 
 from conductor import Subscriber
 from scheduler_worker.bus import open_bus
-from scheduler_worker.bus.base import DELIVERY_LIMIT
+from scheduler_worker.bus.base import DELIVERY_LIMIT, TAKE_BYTES
 from scheduler_worker.bus.connect import connect, event_exchange, request_queue
 from scheduler_worker.runtime.settings import Settings
 from tests.faults.forks import ForkedCell
@@ -53,6 +53,15 @@ def test_a_pattern_means_the_same_on_both_brokers(broker_url):
             queues[pattern].declare()
         bus.publish_events([msgpack.packb(EVENT | {"type": "placement.selected"})])
         assert {key: bool(queue.get(no_ack=True)) for key, queue in queues.items()} == PATTERNS
+
+
+def test_a_take_from_redis_stops_at_its_count_or_bytes_and_keeps_the_order(redis_server):
+    texts = [f"{n}" + "x" * (TAKE_BYTES if n in (13, 14) else 1) for n in range(20)]
+    with closing(open_bus(new_cell(redis_server.url))) as bus:
+        for text in texts:
+            bus.publish_requests([f'"{text}"'], None)
+        takes = [[msgpack.unpackb(each.body) for each in bus.take(11, 0)] for _ in range(3)]
+    assert takes == [texts[:11], texts[11:15], texts[15:]]
 
 
 def test_a_dead_request_outlasts_any_number_of_deliveries(rabbit_server):

@@ -42,8 +42,8 @@ def violations_of(name: str, world: World) -> Iterator[Violation]:
         return
     stored, resources = read_rules(allocation, fleet), resources_of(allocation["site"])
     binding = partial(rulebook.binding, allocation["project"], stored.labels, resources)
-    for rule in binding("place"):
-        if not allowing(rule, fleet)[row] and all(rule in binding(each) for each in ACTIONS):
+    for rule in binding("place").all:
+        if not allowing(rule, fleet)[row] and all(rule in binding(each).all for each in ACTIONS):
             yield Violation("rule", name, rule.text, f"{host} {first_unmet(rule, fleet, row)}")
     for each in stored.constraints:
         if not _test_of_a_host(each, fleet)(host):

@@ -7,8 +7,8 @@
 -- items: proposals, whose fields ledger/commit.py gives.
 -- args: reader, bookmark and cursor of the mirror planned on; consumed, the latest send time in the
 --   batch; and so_far, from the last reply, when a batch takes several calls.
--- Replies with the outbox receipt, the mirror's new bookmark, so_far and, for each proposal, a result
---   and perhaps the event that its request already had.
+-- Replies with the outbox receipt, the mirror's new bookmark, so_far, a result for each proposal, the
+--   events that requests already had. `so_far.alone` says that only these plans have changed any account.
 
 local bookmark = tonumber(redis.call('HGET', PREFIX .. 'readers', args.reader))
 local same_history = bookmark and bookmark >= args.bookmark
@@ -16,7 +16,11 @@ local same_rules = (state.site or 0) <= args.cursor
 local same_reservations = (state.reserved or 0) <= args.cursor
 local nothing_changed = state.seq == args.cursor
 local so_far = args.so_far or {claimed = false, lost = false, lost_a_release = false}
-local moved_a_reservation = false
+local moved_a_reservation, had = false, {}
+if so_far.alone ~= false then
+  local since = string.format('(%d', args.so_far and args.bookmark or args.cursor)
+  so_far.alone = redis.call('ZCOUNT', PREFIX .. 'changes', since, '+inf') == 0
+end
 
 local function has_changed(owner)
   return (tonumber(redis.call('ZSCORE', PREFIX .. 'changes', owner)) or 0) > args.cursor
@@ -145,11 +149,14 @@ local function commit(proposal)
     -- A worker cannot work out the digest of a body that it rejects, yet that request must end too.
     if pending and request.recorded and proposal.kind == 'rejection' then request.digest = pending.digest end
     digest = digest or (pending and pending.digest)
-    if digest and digest ~= request.digest then return {'conflict'} end
-    if event then return {'known', event} end
-    if request.recorded and not pending then return {'forgotten'} end
+    if digest and digest ~= request.digest then return 'conflict' end
+    if event then
+      had[request.request_id] = event
+      return 'known'
+    end
+    if request.recorded and not pending then return 'forgotten' end
   end
-  return {KINDS[proposal.kind](proposal, pending)}
+  return KINDS[proposal.kind](proposal, pending)
 end
 
 local requests, owners = {}, {}
@@ -162,10 +169,10 @@ prefetch('accounts', owners)
 
 local results = each(items, function(proposal)
   local result = commit(proposal)
-  if proposal.kind == 'selection' and result[1] ~= 'written' then
+  if proposal.kind == 'selection' and result ~= 'written' then
     so_far.lost = true
     so_far.lost_a_release = so_far.lost_a_release or proposal.failed_boots or proposal.passed ~= nil
-  elseif proposal.keep and result[1] ~= 'waiting' and result[1] ~= 'parked' then
+  elseif proposal.keep and result ~= 'waiting' and result ~= 'parked' then
     so_far.lost, so_far.lost_a_release = true, true
   end
   return result
@@ -175,4 +182,8 @@ state.consumed = math.max(state.consumed, math.min(args.consumed, now))
 local receipt = post(now + settings.resend_ms)
 -- The mirror keeps these claims, so it must also learn if they are ever rolled back.
 if same_history then later('HSET', PREFIX .. 'readers', args.reader, state.seq) end
-return save_and_reply({results = results, so_far = so_far, receipt = receipt, bookmark = same_history and state.seq})
+-- A failed boot or a reservation changes accounts in ways that no plan states.
+so_far.alone = so_far.alone and state.room <= args.cursor and (state.reserved or 0) <= args.cursor
+return save_and_reply({
+  results = results, had = next(had) and had, so_far = so_far, receipt = receipt, bookmark = same_history and state.seq,
+})

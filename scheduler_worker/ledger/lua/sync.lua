@@ -35,7 +35,7 @@ local function read_owners()
     local owners = redis.call('ZRANGE', PREFIX .. 'changes', string.format('(%d', page.cursor), '+inf',
       'BYSCORE', 'LIMIT', 0, OWNERS_AT_ONCE)
     local count, bytes = #accounts, 0
-    for i, account in ipairs(call_in_chunks('HMGET', PREFIX .. 'accounts', owners)) do
+    for i, account in ipairs(read_in_chunks(PREFIX .. 'accounts', owners)) do
       account = account or PACKED_FALSE
       page.owners[count + i], accounts[count + i], bytes = owners[i], account, bytes + #account
       if any_redefined and ((cmsgpack.unpack(account) or NONE).defined or 0) > args.defined then
@@ -117,7 +117,7 @@ if read_owners() and read_group_log() and read_groups() then
       if redis.call('EXISTS', key) == 1 then page.answered[#page.answered + 1] = args.requests[i] end
     end
   end
-  for i, raw in ipairs(call_in_chunks('HMGET', PREFIX .. 'allocations', args.instances)) do
+  for i, raw in ipairs(read_in_chunks(PREFIX .. 'allocations', args.instances)) do
     allocations[i] = raw or PACKED_FALSE
   end
 end

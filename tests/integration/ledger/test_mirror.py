@@ -42,6 +42,18 @@ def test_a_worker_whose_bookmark_was_dropped_plans_again(rig):
     assert list(map(result, rig.decide(jobs))) == ["h1", "no_capacity"]
 
 
+@pytest.mark.parametrize("alone", [True, False])
+def test_a_worker_reads_its_own_claims_back_only_if_another_changed_an_account(rig, alone):
+    rig.define(host("h1", vcpu=4), host("h2", vcpu=2))
+    planned, own = rig.cycle.plan(rig.accept(request("a"))), rig.cycle.mirror
+    if not alone:
+        rig.adopt({"other": {"host": "h1", "resources": {"vcpu": 2}}})
+    rig.cycle.commit(planned, Progress([]))
+    unread = rig.ledger.client.zrangebyscore(rig.ledger.key("changes"), f"({own.cursor}", "+inf")
+    assert unread == ([] if alone else [b"host/h1"])
+    assert own.look().fleet.hosts.used("h1", "vcpu") == (1000 if alone else 3000)
+
+
 def join(rig, on, *names):
     rig.adopt({name: {"host": on, "resources": {"vcpu": 1}, "groups": WIDE} for name in names})
 

@@ -23,14 +23,17 @@ local function count_kind(kind, difference)
   rank('commonest', kind, count > 0 and count)
 end
 
-local spelt = {} -- a batch has few kinds, and packing one is quicker than spelling it
+local spelt = {} -- a batch has few kinds, so each is spelt once: this is a tree with its parts as the path
 
 local function book_kind(allocation, sign)
   local nodes, amounts = allocation.site.numa or NONE, allocation.site.charges[PROJECT .. allocation.project]
   if not amounts[INSTANCES] then return end
   local page_kb = (nodes[1] or NONE).page_kb or 0
-  local key = cmsgpack.pack(#nodes, page_kb, amounts)
-  local kind = spelt[key] or spell_kind(#nodes, page_kb, amounts)
-  spelt[key] = kind
-  if #kind <= LONGEST_KIND then count_kind(kind, sign) end
+  local leaf = within(within(spelt, #nodes), page_kb)
+  for resource, amount in pairs(amounts) do
+    leaf = leaf[resource] or within(leaf, resource)
+    leaf = leaf[amount] or within(leaf, amount)
+  end
+  leaf[''] = leaf[''] or spell_kind(#nodes, page_kb, amounts) -- no resource has that name
+  if #leaf[''] <= LONGEST_KIND then count_kind(leaf[''], sign) end
 end

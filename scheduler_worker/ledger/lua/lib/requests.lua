@@ -3,7 +3,7 @@
 -- A request's passage from pending to an outcome, and the events that tell of it.
 
 local LONGEST_HISTORY = 32
-local RETENTION_MS = string.format('%d', settings.retention_ms)
+local KEPT_UNTIL = string.format('%d', now + settings.retention_ms)
 
 local first_entry, last_entry
 local outcomes, histories, finished = {}, {}, {}
@@ -44,11 +44,14 @@ local function remember(instance_ids, entry)
     local key, before = PREFIX .. 'history:' .. id, histories[id]
     if before == nil then before = redis.call('GET', key) end
     spend(1, before and #before or 0)
-    local entries = before and cmsgpack.unpack(before) or {}
-    entries[#entries + 1] = entry
-    if #entries > LONGEST_HISTORY then table.remove(entries, 1) end
+    local entries = {entry}
+    if before then
+      entries = cmsgpack.unpack(before)
+      entries[#entries + 1] = entry
+      if #entries > LONGEST_HISTORY then table.remove(entries, 1) end
+    end
     histories[id] = cmsgpack.pack(entries)
-    later('SET', key, histories[id], 'PX', RETENTION_MS)
+    later('SET', key, histories[id], 'PXAT', KEPT_UNTIL)
   end
 end
 
@@ -135,7 +138,7 @@ end
 
 local function store_outcome(request_id, digest, entry, event)
   outcomes[request_id] = digest .. entry .. ' ' .. event
-  later('SET', PREFIX .. 'outcome:' .. request_id, outcomes[request_id], 'PX', RETENTION_MS)
+  later('SET', PREFIX .. 'outcome:' .. request_id, outcomes[request_id], 'PXAT', KEPT_UNTIL)
   local pending = get('pending', request_id)
   if pending then close(request_id, pending) end
   finished[#finished + 1] = request_id

@@ -9,6 +9,7 @@
 -- ledger/constants.py the constants that come before this file.
 
 local PREFIX = string.sub(KEYS[1], 1, -#'format' - 1)
+local pairs, ipairs, next, unpack = pairs, ipairs, next, unpack -- a global takes longer to find
 local NONE = {} -- to loop over, in place of a list that is absent
 local CHUNK = 4000 -- Lua's `unpack` fails at 8,000 items
 
@@ -65,15 +66,20 @@ local function each(list, handle)
   return results
 end
 
-local function call_in_chunks(command, key, words)
-  local replies = {}
-  for first = 1, #words, CHUNK do
-    local reply = redis.call(command, key, unpack(words, first, math.min(first + CHUNK - 1, #words)))
-    if type(reply) == 'table' then
-      for i = 1, #reply do replies[first + i - 1] = reply[i] end
-    end
+local function read_in_chunks(key, fields)
+  local values = {}
+  for first = 1, #fields, CHUNK do
+    local reply = redis.call('HMGET', key, unpack(fields, first, math.min(first + CHUNK - 1, #fields)))
+    if #fields <= CHUNK then return reply end
+    for i = 1, #reply do values[first + i - 1] = reply[i] end
   end
-  return replies
+  return values
+end
+
+local function write_in_chunks(command, key, words, count)
+  for first = 1, count, CHUNK do
+    redis.call(command, key, unpack(words, first, math.min(first + CHUNK - 1, count)))
+  end
 end
 
 local function within(tables, name)
@@ -91,7 +97,7 @@ local known, written, ranked, commands = {}, {}, {}, {}
 -- Reads in one call what `get` would read one by one. Large records are left for it to count and unpack.
 local function prefetch(hash, fields)
   local values = within(known, hash)
-  for i, raw in ipairs(call_in_chunks('HMGET', PREFIX .. hash, fields)) do
+  for i, raw in ipairs(read_in_chunks(PREFIX .. hash, fields)) do
     if values[fields[i]] == nil and not (raw and #raw > 1000) then values[fields[i]] = raw and cmsgpack.unpack(raw) end
   end
 end
@@ -151,20 +157,20 @@ local function save()
   log_group_writes()
   -- An audit or export opens the journal, to learn what changed behind its scan.
   local journal = next(written) and redis.call('EXISTS', PREFIX .. 'journal') == 1 and {}
+  local sets, deletes = {}, {} -- the lists serve every hash
   for hash, fields in pairs(written) do
-    local sets, deletes, values = {}, {}, known[hash]
+    local key, values, set, deleted = PREFIX .. hash, known[hash], 0, 0
     for field in pairs(fields) do
       local value = values[field]
       if value then
-        sets[#sets + 1] = field
-        sets[#sets + 1] = cmsgpack.pack(value)
+        sets[set + 1], sets[set + 2], set = field, cmsgpack.pack(value), set + 2
       else
-        deletes[#deletes + 1] = field
+        deletes[deleted + 1], deleted = field, deleted + 1
       end
       if journal then journal[#journal + 1] = {hash, field, value} end
     end
-    if sets[1] then call_in_chunks('HSET', PREFIX .. hash, sets) end
-    if deletes[1] then call_in_chunks('HDEL', PREFIX .. hash, deletes) end
+    write_in_chunks('HSET', key, sets, set)
+    write_in_chunks('HDEL', key, deletes, deleted)
   end
   for zset, members in pairs(ranked) do
     local adds, removes = {}, {}
@@ -176,8 +182,8 @@ local function save()
         removes[#removes + 1] = member
       end
     end
-    call_in_chunks('ZADD', PREFIX .. zset, adds)
-    call_in_chunks('ZREM', PREFIX .. zset, removes)
+    write_in_chunks('ZADD', PREFIX .. zset, adds, #adds)
+    write_in_chunks('ZREM', PREFIX .. zset, removes, #removes)
   end
   for _, command in ipairs(commands) do redis.call(unpack(command)) end
   if journal then
