@@ -11,6 +11,7 @@ from scheduler_worker.contract.errors import InvalidRequestError, describe
 from scheduler_worker.contract.fields import Json, from_milli
 from scheduler_worker.contract.instances import VmSpec
 from scheduler_worker.contract.patches import differences, merge_patch
+from scheduler_worker.contract.sizes import spell_share, title
 from scheduler_worker.engine.analysis.breaches import broken_groups
 from scheduler_worker.engine.analysis.violations import violations_of
 from scheduler_worker.engine.placement.editing import edited
@@ -78,5 +79,5 @@ def _broken(name: str, world: World) -> Iterator[str]:
     quota = world.fleet.quotas.get(project, {})
     for resource, limit in sorted(quota.get("limits", {}).items()):
         if resource in footprint(vm)[PROJECT + project] and quota["used"][resource] > limit:
-            usage = f"{from_milli(quota['used'][resource])} of {from_milli(limit)}"
-            yield f"project {project} is over its quota: {usage} {resource}"
+            usage = spell_share(resource, from_milli(quota["used"][resource]), from_milli(limit))
+            yield f"project {project} is over its quota: {usage} {title(resource)}"

@@ -161,7 +161,8 @@ def _funnel_step(step: FunnelStep) -> Json:
 
 
 def _near_miss(near: NearMiss) -> Json:
-    return {"host": near.host, "rule": near.text, **(vars(near.detail) if near.detail else {})}
+    fields = vars(near.detail).items() if near.detail else ()
+    return {"host": near.host, "rule": near.text, **{k: v for k, v in fields if k[0] != "_"}}
 
 
 def _remedy(remedy: Remedy) -> Json:

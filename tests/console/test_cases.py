@@ -6,6 +6,7 @@ from conductor.console.rendering import address
 from scheduler_worker.ledger import presence
 from tests.console.reading import html, links, plain, text, texts
 from tests.console.scene import MARKUP
+from tests.support.hardware import node
 from tests.support.servers import wait_until
 from tests.support.shorthand import adopt, ask, ask_at_once, group, host, hosts, park, request, rule
 
@@ -100,6 +101,21 @@ def test_a_rebalance_has_its_progress_and_the_reason_for_each_move(cell):
     assert cell.client.operation_plan("even")["why"][0] in text(cell, "plan", name="even")
     note = cell.client.explain(move.claim)[0]["request"]["note"]
     assert note in text(cell, "vm", name=move.instance_id)
+
+
+def test_a_choice_of_least_waste_says_what_it_spared(cell):
+    cell.add_hosts(host("full", vcpu=4), host("exact", vcpu=4), host("spare", vcpu=5))
+    adopt(cell, "old", "full", {"vcpu": 4})
+    ask(cell, "vm", strategy="least-waste")
+    assert "It spares room for VMs of vcpu 4" in text(cell, "vm", name="vm")
+
+
+def test_a_lack_on_a_node_is_spelt_in_gib(cell):
+    cell.add_hosts(host("h1", memory_mb=8192) | {"numa": [node(n, memory_mb=4096) for n in (0, 1)]})
+    ask(cell, "vm", resources={"memory_mb": 6144}, numa={})
+    said = text(cell, "vm", name="vm")
+    assert "h1 (needs 6 GiB, has at most 4 GiB on a node)" in said
+    assert "h1 memory_mb on one NUMA node 6 GiB at most 4 GiB on a node" in said
 
 
 def test_it_explains_what_has_no_funnel(cell):

@@ -53,7 +53,9 @@ def test_hosts_that_lack_only_disk_are_counted_and_take_a_thin_one(cell, thin):
     event = ask(cell, "vm", **vm)
     assert (result(event), event["hosts_total"]) == ("no_capacity", 52)
     assert rejected(event) == {"hv = kvm": 9, "vcpu": 10, "memory_mb": 9, "disk_gb": 24}
-    assert event["message"].startswith("Not enough disk_gb: needs 50; closest are disk0 (20 free)")
+    assert event["message"].startswith(
+        "Not enough disk_gb: needs 50 GiB; closest are disk0 (20 GiB free)"
+    )
 
     cell.add_hosts(*kind("disk", 24, disk_gb={"total": 100, **thin}))
     fitting = {v["host"] for v in cell.client.plan(request("vm", **vm))["hosts"] if v["fits"]}
@@ -84,7 +86,7 @@ def test_a_thin_disk_that_is_really_nearly_full_is_refused_with_both_figures(cel
 
     event = ask(cell, "vm", resources={"disk_gb": 20})
     assert (result(event), rejected(event)) == ("no_capacity", {"disk_gb min_free": 1})
-    assert "3 really free, under the minimum of 10, though 150 is unallocated" in event["message"]
+    assert "3 GiB really free, under the minimum of 10 GiB, though 150 GiB is" in event["message"]
 
     cell.client.heartbeat("h1", free={"disk_gb": 10})
     assert result(ask(cell, "vm", resources={"disk_gb": 20})) == "h1"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from scheduler_worker.contract.fields import INSTANCES, from_milli
+from scheduler_worker.contract.sizes import spell_share, title
 from scheduler_worker.engine.rules.groups import POLICIES
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.groups import GroupRule, GroupState
@@ -30,8 +31,8 @@ def overfull(fleet: Fleet) -> Iterator[Breach]:
             for counter, used, limit in fleet.hardware.overfull(name)
         ]
         for resource, name, used, capacity in sorted(found):
-            usage = f"{from_milli(used)} of {from_milli(capacity)}"
-            yield f"{kind} {name}", f"is overfull: {usage} {resource}"
+            usage = spell_share(resource.split()[0], from_milli(used), from_milli(capacity))
+            yield f"{kind} {name}", f"is overfull: {usage} {title(resource)}"
 
 
 def broken_groups(world: World) -> Iterator[Breach]:

@@ -4,6 +4,13 @@ from collections.abc import Sequence
 
 from scheduler_worker.contract.events import Reason
 from scheduler_worker.contract.fields import from_milli
+from scheduler_worker.contract.sizes import (
+    spell_amount,
+    spell_beside,
+    spell_exactly,
+    spell_share,
+    title,
+)
 from scheduler_worker.engine.explain.outcome import NearMiss, Refusal
 from scheduler_worker.engine.explain.verdicts import Verdicts
 from scheduler_worker.engine.rules.demand import Demand
@@ -55,18 +62,20 @@ def hosts_refusal(demand: Demand, world: World, verdicts: Verdicts) -> Refusal:
 
 
 def quota_refusal(project: str, excesses: Sequence[Excess], world: World) -> Refusal:
-    figures = "; ".join(
-        f"{each.resource} needs {from_milli(each.needed)} more, "
-        f"with {from_milli(each.used)} of {from_milli(each.limit)} used"
-        for each in excesses
-    )
+    figures = "; ".join(map(_excess, excesses))
     summary = f"Project {project} is at its quota: {figures}"
     return Refusal(Reason.QUOTA_EXCEEDED, summary, hosts_total=len(world.fleet.hosts))
 
 
+def _excess(each: Excess) -> str:
+    needed = spell_exactly(each.resource, from_milli(each.needed))
+    used = spell_share(each.resource, from_milli(each.used), from_milli(each.limit))
+    return f"{title(each.resource)} needs {needed} more, with {used} used"
+
+
 def _headline(stage: Stage, rule: str, needed: int | None) -> tuple[str, str]:
     """The summary for a tenant, and the start of the message for an operator."""
-    needs = f"needs {from_milli(needed)}" if needed else None
+    needs = f"needs {spell_exactly(rule, from_milli(needed))}" if needed else None
     match stage:
         case Stage.RULES:
             return "No host meets the request's rules", f"No host gets past `{rule}`"
@@ -108,7 +117,7 @@ def _scattered(rule: RuleId, needed: int, world: World, verdicts: Verdicts) -> s
     spare = column.spare()[verdicts.passing_all_but(rule) & column.present].tolist()
     if sum(spare) < needed:
         return ""
-    return (
-        f"; {from_milli(sum(spare))} {rule.subject} are free in all, "
-        f"but at most {from_milli(max(spare))} on one host"
-    )
+    total = spell_amount(rule.subject, from_milli(sum(spare)))
+    most = spell_beside(rule.subject, from_milli(max(spare)), from_milli(needed))
+    what = f"{total} {rule.subject}" if title(rule.subject) == rule.subject else total
+    return f"; {what} are free in all, but at most {most} on one host"

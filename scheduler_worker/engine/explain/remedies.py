@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_worker.contract.fields import from_milli
+from scheduler_worker.contract.sizes import spell_exactly, title
 from scheduler_worker.engine.explain.hardware_remedies import laid_out, most_of, other_layouts
 from scheduler_worker.engine.explain.outcome import Change, Remedy
 from scheduler_worker.engine.explain.verdicts import Verdicts
@@ -54,7 +55,7 @@ def fewer_instances(demands: Sequence[Demand], count: int) -> Idea:
 
 def raised_quota(excesses: Sequence[Excess]) -> Remedy:
     limits: dict[str, float] = {e.resource: from_milli(e.used + e.needed) for e in excesses}
-    figures = " and ".join(f"{resource} {limit}" for resource, limit in limits.items())
+    figures = " and ".join(f"{title(r)} {spell_exactly(r, limit)}" for r, limit in limits.items())
     return Remedy(f"fits with a quota of {figures}", Change.QUOTA, limits)
 
 
@@ -71,7 +72,7 @@ def _smaller(
                 replace(d, resources={**d.resources, resource: most + extra}) for d in demands
             ]
             amount = from_milli(most)
-            text = f"fits with {resource} {amount}"
+            text = f"fits with {title(resource)} {spell_exactly(resource, amount)}"
             yield Idea(Remedy(text, Change.RESOURCES, {resource: amount}), smaller)
 
 

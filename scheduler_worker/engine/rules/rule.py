@@ -30,7 +30,7 @@ class Stage(IntEnum):
 
 @dataclass(frozen=True)
 class Detail:
-    """Why one host fails a check. A subclass's fields are published under their own names."""
+    """Why one host fails a check. A subclass's public fields are published by their names."""
 
     def __str__(self) -> str:
         """A few words to follow the host's name in a message."""

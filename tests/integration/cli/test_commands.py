@@ -52,7 +52,7 @@ def test_place_and_explain_a_success_and_a_refusal(cell):
     refusal = said(cell, "place c --memory 8GiB", status=1)
     assert refusal[0] == "Refused c: no_capacity (retryable)"
     assert {"memory_mb 2", "h1 memory_mb needs 8 GiB, has 4 GiB"} <= set(refusal)
-    assert "Remedy: fits with memory_mb 4096" in refusal
+    assert "Remedy: fits with memory 4 GiB" in refusal
     assert said(cell, "explain c")[1:] == [
         "Project default asked to place c with memory 8 GiB",
         *refusal,

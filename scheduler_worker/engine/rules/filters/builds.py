@@ -22,7 +22,7 @@ def builds_left(demand: Demand, world: World) -> Amounts | None:
 
 def _checks(demand: Demand, world: World) -> Iterator[Check]:
     if (left := builds_left(demand, world)) is not None:
-        yield Check(TEXT, left > 0, lambda row: NoRoom(needed=1, available=0))
+        yield Check(TEXT, left > 0, lambda row: NoRoom("builds", needed=1, available=0))
 
 
 FILTER = Filter("builds", Stage.ROOM, _checks, needs="held")

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from scheduler_worker.contract.fields import from_milli
+from scheduler_worker.contract.sizes import spell_beside, spell_exactly
 from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.hardware.fit import Fit, by_host, count, fits
 from scheduler_worker.engine.rules.hardware.need import (
@@ -31,13 +32,14 @@ _TOGETHER = "room on the same NUMA nodes"
 
 @dataclass(frozen=True)
 class Short(Detail):
+    _resource: str
     needed: float
     available: float
     text: str
     """What is available, in words."""
 
     def __str__(self) -> str:
-        return f"needs {self.needed}, has {self.text}"
+        return f"needs {spell_exactly(self._resource, self.needed)}, has {self.text}"
 
 
 @dataclass(frozen=True)
@@ -135,7 +137,9 @@ def _form(resource: str, need: Need) -> str:
 def _short(text: str, needed: int, most: Amounts, has: str) -> Check:
     def detail(row: int) -> Detail:
         available = from_milli(max(0, most.item(row)))
-        return Short(from_milli(needed), available, has.format(available))
+        resource = text.partition(" ")[0]
+        words = has.format(spell_beside(resource, available, from_milli(needed)))
+        return Short(resource, from_milli(needed), available, words)
 
     return Check(text, most >= needed, detail, text, lambda: 1 - most.clip(0, needed) / needed)
 

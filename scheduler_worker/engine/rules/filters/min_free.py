@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from scheduler_worker.contract.fields import from_milli
+from scheduler_worker.contract.sizes import spell_amount, spell_beside, spell_exactly
 from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.rule import Check, Detail, Filter, Stage
 from scheduler_worker.engine.state.table import Table
@@ -15,14 +16,16 @@ from scheduler_worker.engine.state.world import World
 
 @dataclass(frozen=True)
 class UnderMinimum(Detail):
+    _resource: str
     needed: float
     available: float
     unallocated: float
 
     def __str__(self) -> str:
         return (
-            f"{self.available} really free, under the minimum of {self.needed}, "
-            f"though {self.unallocated} is unallocated"
+            f"{spell_beside(self._resource, self.available, self.needed)} really free, "
+            f"under the minimum of {spell_exactly(self._resource, self.needed)}, "
+            f"though {spell_amount(self._resource, self.unallocated)} is unallocated"
         )
 
 
@@ -38,7 +41,7 @@ def _checks(demand: Demand, world: World) -> Iterator[Check]:
 def _detail(hosts: Table, resource: str, row: int) -> Detail:
     really_free, least = hosts.low[hosts.names[row]][resource]
     unallocated = hosts.column(resource).free.item(row)
-    return UnderMinimum(from_milli(least), from_milli(really_free), from_milli(unallocated))
+    return UnderMinimum(resource, *map(from_milli, (least, really_free, unallocated)))
 
 
 FILTER = Filter("min_free", Stage.ROOM, _checks)

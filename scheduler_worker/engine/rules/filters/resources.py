@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from scheduler_worker.contract.fields import from_milli
+from scheduler_worker.contract.sizes import spell_beside
 from scheduler_worker.engine.rules import supply
 from scheduler_worker.engine.rules.demand import Demand
 from scheduler_worker.engine.rules.rule import Check, Detail, Filter, Stage
@@ -15,11 +16,12 @@ from scheduler_worker.engine.state.world import World
 
 @dataclass(frozen=True)
 class NoRoom(Detail):
+    _resource: str
     needed: float
     available: float
 
     def __str__(self) -> str:
-        return f"{self.available} free"
+        return f"{spell_beside(self._resource, self.available, self.needed)} free"
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,8 @@ class TooSmall(NoRoom):
     at_most: float
 
     def __str__(self) -> str:
-        return f"at most {self.at_most} for one VM" if self.at_most else "has none"
+        most = spell_beside(self._resource, self.at_most, self.needed)
+        return f"at most {most} for one VM" if self.at_most else "has none"
 
 
 @dataclass(frozen=True)
@@ -67,11 +70,11 @@ def _detail(demand: Demand, resource: str, fleet: Fleet, row: int) -> Detail:
     needed = from_milli(amount)
     available = from_milli(supply.spare(demand, resource, fleet).item(row))
     if (largest := supply.largest(demand, resource, fleet).item(row)) < amount:
-        return TooSmall(needed, available, from_milli(largest))
+        return TooSmall(resource, needed, available, from_milli(largest))
     pools = () if fleet.hosts.lists(host, resource) else fleet.properties[host].pools
     if low := [pool for pool in pools if resource in fleet.pools.low.get(pool, ())]:
-        return PoolsLow(needed, available, low)
-    return NoRoom(needed, available)
+        return PoolsLow(resource, needed, available, low)
+    return NoRoom(resource, needed, available)
 
 
 # One rule for each resource, checked in two stages.

@@ -30,6 +30,26 @@ def test_lack_of_room_lists_those_that_lack_least_and_what_would_fit(make_world,
     ]
 
 
+@pytest.mark.parametrize(
+    ("needs", "free", "words", "remedy"),
+    [
+        (6144, 4096, "needs 6 GiB; closest is a (4 GiB free)", "4 GiB"),
+        (4096, 4095, "needs 4 GiB; closest is a (3.999 GiB free)", "4095 MiB"),
+        (4097, 4096, "needs 4097 MiB; closest is a (4 GiB free)", "4 GiB"),
+        (1536, 512, "needs 1.5 GiB; closest is a (512 MiB free)", "512 MiB"),
+    ],
+)
+def test_sizes_have_units_and_rounding_hides_no_lack(make_world, plan, needs, free, words, remedy):
+    vms = {"old": {"host": "a", "resources": {"memory_mb": 8192 - free}}}
+    world = make_world({"a": {"inventory": {"memory_mb": 8192}}}, vms)
+    outcome = plan(world, resources={"memory_mb": needs})
+    assert outcome["message"] == f"Not enough memory_mb: {words}"
+    assert remedies(outcome) == [f"fits with memory {remedy}"]
+    assert outcome["closest"] == [
+        {"host": "a", "rule": "memory_mb", "needed": needs, "available": free}
+    ]
+
+
 def test_overcommit_admits_no_vm_larger_than_its_host(make_world, plan):
     world = make_world({"a": {"inventory": {"vcpu": {"total": 8, "ratio": 4}}}})
     outcome = plan(world, resources={"vcpu": 9})

@@ -71,7 +71,7 @@ def test_a_disk_that_outgrows_a_kept_pool_goes_to_no_other(make_world, plan):
     grow = {"action": "resize", "resources": {"disk_gb": 700}}
     assert plan(world, **grow)["selections"][0]["copies"] == {"disk_gb": 500}
     assert [r["text"] for r in plan(world, **grow, keep=["pools"])["remedies"]] == [
-        "fits with disk_gb 600"
+        "fits with disk 600 GiB"
     ]
 
 
