@@ -21,7 +21,8 @@ _HARDWARE = {
 HOSTS = [
     {
         "name": f"h{n}",
-        "inventory": {"vcpu": {"total": 8, "ratio": 2}, "memory_mb": 32768},
+        "inventory": {"vcpu": {"total": 8, "ratio": 2}, "memory_mb": 32768}
+        | ({"fpga": 2} if n % 9 == 0 else {}),
         "attributes": {
             "rack": f"r{n % 8}",
             "zone": f"z{n % 2}",
@@ -114,19 +115,19 @@ class Tenant(Caller):
             request["groups"] = [group | label]
         if rng.random() < 0.6:
             request |= {"preemptible": True, "priority": rng.choice([-1, 0, 0, 1])}
-        if rng.random() < 0.06:
+        if rng.random() < 0.08:
             return self._insisting(request)
         return request | rng.choice(
             [{}] * 9 + [{"hold_s": 2}, {"hold_s": _LONG_HOLD_S}, {"wait_s": 1}]
         )
 
     def _insisting(self, request):
-        """It is made too large for the few hosts that it may have, as they usually are."""
-        rack = {"attribute": "rack", "op": "=", "value": f"r{self.rng.randrange(8)}"}
-        if "numa" not in request:
-            request["resources"]["memory_mb"] = 24576
+        """It wants one of the few FPGAs, which others of its kind soon have."""
+        request["resources"]["fpga"] = 1
         how = self.rng.choice([["reserve"], ["preempt"], ["preempt"], ["reserve", "preempt"]])
-        waits = {"wait_s": 3, "priority": self.rng.randrange(3), "constraints": [rack]}
+        # Later ones tend to be more important, or the first few would never give way.
+        priority = self.count // 20 + self.rng.randrange(-2, 3)
+        waits = {"wait_s": 8, "priority": priority, "preemptible": True}
         return request | waits | dict.fromkeys(how, True)
 
     def _send(self, requests):

@@ -15,5 +15,5 @@ def test_the_promises_hold_through_every_fault(broker, request, tmp_path):
     assert report.outcomes["placement.selected"] > report.work["place requests"] / 3
     assert report.outcomes["allocation.expired"] and report.outcomes["cancelled"]
     assert all(report.work[f"{action} requests"] for action in ("retry", "move", "resize"))
-    assert report.outcomes["instance.preempted"] and report.work["requests placed after preempting"]
+    assert report.outcomes["instance.preempted"] and report.work["refusals that met kept room"]
     assert report.work["rule edits"] and report.work["host edits"]
