@@ -19,6 +19,7 @@ _LONGEST_CORRELATION_ID = 255
 """In bytes; a request ID may have as many characters."""
 _BATCHES_IN_HAND = 3
 _BYTES_PER_WRITE = 16 << 10
+_BYTES_READ_AHEAD = 4 << 10
 
 
 class AmqpBus(Bus):
@@ -114,6 +115,7 @@ class AmqpBus(Bus):
     def _consume(self, prefetch: int) -> None:
         channel = self._connect().channel()
         channel.auto_decode = False  # or a sender could name any codec
+        _read_ahead(channel.connection.transport)
         channel.basic_qos(0, prefetch, False)
         for queue, dead in ((self._queue, False), (dead_queue(self._queue), True)):
             channel.basic_consume(queue, callback=partial(self._on_message, dead))
@@ -157,6 +159,12 @@ class AmqpBus(Bus):
 
     def _on_unblocked(self) -> None:
         self._blocked = False
+
+
+def _read_ahead(transport: Any) -> None:
+    """py-amqp would make nine system calls for each message. It keeps what it has read too much."""
+    receive = transport._quick_recv
+    transport._quick_recv = lambda size: receive(size + _BYTES_READ_AHEAD)
 
 
 def _framed(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from scheduler_worker.contract.constraints import Constraint
@@ -81,6 +82,11 @@ def in_milli(resources: Mapping[str, float], base: dict[str, int] | None = None)
     return {name: milli[name] for name in order if milli[name]}
 
 
+@lru_cache(256)
+def _size(*resources: tuple[str, float]) -> dict[str, int]:
+    return in_milli(dict(resources))
+
+
 def stored_rules(spec: Spec) -> str | None:
     """The part of a request that later moves of the instance must honour, as JSON."""
     has_rules = spec.constraints or spec.preferences or spec.strategy or spec.keep or spec.labels
@@ -155,7 +161,7 @@ def _for_new(request: Request, world: World, excluded: Mapping[str, str]) -> lis
             raise InvalidRequestError(f"Instance {name} is already placed")
     groups = [membership(group) for group in request.groups]
     check_group_rules(request.project, groups, world)
-    resources, layout = in_milli(request.resources), None
+    resources, layout = _size(*request.resources.items()).copy(), None
     if request.numa or request.devices:
         layout = layout_of(request)
         resources = with_emulator(resources, layout)

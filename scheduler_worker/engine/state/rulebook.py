@@ -22,7 +22,6 @@ class _Test(NamedTuple):
     bit: int
     holds: Predicate
     starts: tuple[str, ...]
-    """ASCII text that starts with none of these gets the same answer as no value."""
 
 
 class SiteRule:
@@ -50,6 +49,8 @@ class Rulebook:
         self.rules = sorted(map(SiteRule, records), key=lambda rule: rule.name)
         self._bits: dict[str, int] = {}
         self._tests: dict[str, list[_Test]] = {}
+        self._starts: dict[str, tuple[str, ...]] = {}
+        """By attribute. ASCII text that starts with none of these is to its tests as no value."""
         self._by_default = 0
         """The tests that hold for a VM that lacks what they test."""
         self._conditions = [all_hold(rule.record.when, self._add_test) for rule in self.rules]
@@ -65,7 +66,11 @@ class Rulebook:
             return _UNBOUND
         bits = self._unlabelled(project, action, *resources.items())
         for label, value in labels.items():
-            if (name := LABELS + label) in self._tests:
+            # A label such as a name is new for every VM, and mostly of no concern to any test.
+            starts = self._starts.get(name := LABELS + label)
+            if starts is not None and (
+                type(value) is not str or value.startswith(starts) or not value.isascii()
+            ):
                 bits ^= self._flipped(name, frozen(value))
         return self._rules_for(bits)
 
@@ -83,7 +88,8 @@ class Rulebook:
         if key not in self._bits:
             bit, holds = 1 << len(self._bits), predicate(test)
             self._bits[key] = bit
-            self._tests.setdefault(name, []).append(_Test(bit, holds, _starts(test)))
+            self._tests.setdefault(name, []).append(_Test(bit, holds, starts := _starts(test)))
+            self._starts[name] = self._starts.get(name, ()) + starts
             # A resource that is not asked for does not exist, and its amount is zero.
             if holds(0 if name.startswith(RESOURCES) and test.op != "exists" else None):
                 self._by_default |= bit
@@ -96,7 +102,6 @@ class Rulebook:
         if isinstance(value, tuple):
             value = list(value)
         elif isinstance(value, str) and value.isascii():
-            # A label such as a name is new for every VM, so most tests must cost next to nothing.
             tests = [test for test in tests if value.startswith(test.starts)]
         return sum([bit for bit, holds, _ in tests if holds(value) != bool(default & bit)])
 
