@@ -116,6 +116,8 @@ class Request(Spec):
     action: Action = "place"
     claim: Name | None = None
     """With `retry`: the claim whose boot failed."""
+    from_hosts: list[Name] = Field(default_factory=list, max_length=limits.MAX_INSTANCES)
+    """With `move`: for each instance, the host on which it must still be."""
     priority: Priority = 0
     """Its place among the waiting. A new VM keeps it."""
     wait_s: Seconds = 0
@@ -150,6 +152,8 @@ class Request(Spec):
             raise ValueError(f"hold_s is invalid with a {action}, which never expires")
         if action != "retry" and self.claim:
             raise ValueError("claim goes only with the action retry")
+        if self.from_hosts and (action != "move" or len(self.from_hosts) != len(self.instance_ids)):
+            raise ValueError("from_hosts goes only with a move, and takes a host for each instance")
         if action != "resize" and self.replace_rules:
             raise ValueError("replace_rules goes only with the action resize")
         if self.numa or self.devices:
@@ -191,7 +195,7 @@ class Request(Spec):
 
     def _check_size(self) -> None:
         # Not its ID, which a conductor may add after this check and before a worker's.
-        own = {"instance_ids", "request_id", "reserve_on"}
+        own = {"instance_ids", "request_id", "reserve_on", "from_hosts"}
         size = len(self.model_dump_json(exclude=own, exclude_defaults=True).encode())
         if len(self.instance_ids) > (most := limits.MAX_BYTES_TIMES_INSTANCES // size):
             raise ValueError(

@@ -99,25 +99,22 @@ def next_round(task: Task, world: World, traffic: Traffic) -> Round:
         for step in taken:
             if (request := _request_for(step, task)) is None:
                 found.blocked += step.instance_ids
-            elif not _starts_where_planned(step, world) or planner.plan(request).refusal:
+            elif planner.plan(request).refusal:
                 found.has_more = True
             else:
                 found.requests.append((request, step))
     return found
 
 
-def _starts_where_planned(step: Step, world: World) -> bool:
-    return all(world.instances[m.instance_id]["site"]["host"] == m.source for m in step.moves)
-
-
 def _request_for(step: Step, task: Task) -> Request | None:
-    """It names the planned hosts, so that the bounds hold. None if no request may be so large."""
+    """It names both ends, so that the bounds hold. None if no request may be so large."""
     hosts = sorted({move.destination for move in step.moves})
     try:
         planned = Constraint(attribute="host", op="in", value=hosts)
         return Request(
-            instance_ids=step.instance_ids,
+            instance_ids=[move.instance_id for move in step.moves],
             action="move",
+            from_hosts=[move.source for move in step.moves],
             constraints=[*task.spec.require, planned],
             keep=task.keep,
             note=textwrap.shorten(printable(step.why), _LONGEST_NOTE),

@@ -190,9 +190,11 @@ def _for_existing(request: Request, world: World, excluded: Mapping[str, str]) -
     moving_together = {} if is_retry else dict.fromkeys(request.instance_ids)
     added = Spec() if request.replace_rules else request
     constraints, preferences = _conditions(added.constraints), _conditions(added.preferences)
-    found = []
+    found, sources = [], dict(zip(request.instance_ids, request.from_hosts, strict=False))
     for name in request.instance_ids:
         old = _existing(request, name, world)
+        if name in sources and sources[name] != old["site"]["host"]:
+            raise InvalidRequestError(f"Instance {name} is not on the host that it was to leave")
         if changes_rules(request):
             old = {**old, "rules": replaced_rules(request, old)}
         site, stored = old["site"], read_rules(old, world.fleet)

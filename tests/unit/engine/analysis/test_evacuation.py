@@ -1,3 +1,5 @@
+import pytest
+
 from scheduler_worker.contract import OperationSpec
 from scheduler_worker.engine.analysis import operations
 from scheduler_worker.engine.analysis.steps import Loss, Step, Task
@@ -144,3 +146,14 @@ def test_a_step_that_counts_on_an_earlier_one_waits_for_its_confirm(make_world):
     )
     assert steps(world, "a1", "b1") == [{"x": "c1"}, {"y": "a2"}]
     assert requested(world, "a1", "b1") == "x"
+
+
+@pytest.mark.parametrize("kind", ["drain", "evacuation"])
+def test_a_queued_move_leaves_alone_a_vm_that_has_gone_elsewhere_meanwhile(make_world, plan, kind):
+    hosts = {"h1": {}, "h2": {}, "h3": {}}
+    before, after = (make_world(hosts, {"vm": {"host": host}}) for host in ("h1", "h3"))
+    found = operations.next_round(task(before, "h1", kind=kind), before, operations.Traffic([]))
+    [(request, _)] = found.requests
+    assert plan(before, **request.to_json())["host"] == "h2"
+    refused = plan(after, **request.to_json())
+    assert refused["message"] == "Instance vm is not on the host that it was to leave"
