@@ -44,6 +44,9 @@ def with_hardware(plain: Host, element: Element, warn: Warn) -> Host:
     if can_pin and plain.attributes.get("VMS_THREAD", "1") != "1":
         warn("VMS_THREAD is not honoured: a thread is given to one VM")
     numa = topology.nodes(element, can_pin)
+    if _pages_back_plain_vms(element, numa):
+        warn("its huge pages count as ordinary memory, since VMs that ask for none must be in them")
+        numa = [node | {"pages": {}} for node in numa]
     devices = pci.offered(element, [node["id"] for node in numa])
     return Host.model_validate(plain.to_json() | {"numa": numa, "devices": devices})
 
@@ -64,6 +67,15 @@ def usage(element: Element, storage: Storage) -> Json:
 def cordon(element: Element) -> str | None:
     state = required(element, "STATE")
     return None if state in _MONITORED else f"{_STATES.get(state, state)} in OpenNebula"
+
+
+def _pages_back_plain_vms(element: Element, numa: list[Json]) -> bool:
+    """A site can back every VM with huge pages in its driver's settings, unknown to oned."""
+    pages_kb = sum(size * count for node in numa for size, count in node["pages"].items())
+    if not pages_kb or topology.use(element).pages:
+        return False
+    outside = max(number(element, "HOST_SHARE/MAX_MEM") - pages_kb, Decimal(0))
+    return number(element, "HOST_SHARE/MEM_USAGE") > outside
 
 
 def _attributes(element: Element, cluster: Element | None, warn: Warn) -> Json:

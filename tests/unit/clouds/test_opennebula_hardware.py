@@ -150,3 +150,11 @@ def test_what_cannot_be_modelled_is_refused_by_name(asked, template, need):
     request, [warning] = asked(**template)
     [rule] = request.constraints
     assert (rule.attribute, need in rule.value, need in warning) == (SUPPORTS, True, True)
+
+
+@pytest.mark.parametrize(("vms", "pages"), [(4, {2048: 1024}), (5, {})])
+def test_pages_that_plain_vms_must_be_in_count_as_ordinary_memory(write, vms, pages):
+    share = SHARE | {"NUMA_NODES": {"NODE": [node(0, ["0:-1"]), node(1, ["1:-1"])]}}
+    data, warnings = read_fleet([write("h.xml", xml(HOST=host(0, vms=range(vms), share=share)))])
+    assert [each.pages for each in data.hosts[0].numa] == [pages, pages]
+    assert any("count as ordinary memory" in each for each in warnings) == (not pages)
