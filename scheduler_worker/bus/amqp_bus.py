@@ -17,7 +17,8 @@ from scheduler_worker.bus.quorum import dead_queue, declare_request_queues
 
 _LONGEST_CORRELATION_ID = 255
 """In bytes; a request ID may have as many characters."""
-_BATCHES_IN_HAND = 3
+_BATCHES_UNACKNOWLEDGED = 4
+"""The three that a worker has in hand, and one on its way."""
 _BYTES_PER_WRITE = 16 << 10
 _BYTES_READ_AHEAD = 4 << 10
 
@@ -55,7 +56,7 @@ class AmqpBus(Bus):
 
     def _take(self, limit: int, timeout: float) -> list[Delivery]:
         if self._consumer is None:
-            self._consume(prefetch=_BATCHES_IN_HAND * limit)
+            self._consume(prefetch=_BATCHES_UNACKNOWLEDGED * limit)
         self._keep_alive()
         connection = self._consumer.connection
         with suppress(TimeoutError):
