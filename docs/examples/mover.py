@@ -1,9 +1,9 @@
-"""Carry out the moves that drains and evacuations claim, and confirm or abort each.
+"""Carry out the moves that operations claim, and confirm or abort each.
 
     python mover.py COMMAND...
 
-The command is given the cause (`drain` or `evacuation`), the instance ID, the old host and the new
-one. It exits 0 once the VM runs on the new host, and must be safe to run twice.
+The command is given the cause (`drain`, `evacuation` or `rebalance`), the instance ID, the old host
+and the new one. It exits 0 once the VM runs on the new host, and must be safe to run twice.
 """
 
 import subprocess
@@ -11,6 +11,8 @@ import sys
 
 from conductor import ApiError, Client, Subscriber
 from scheduler_worker.contract import Selected, Selection
+
+OPERATIONS = ("drain", "evacuation", "rebalance")
 
 
 def carry_out(client: Client, event: Selected, move: Selection, command: list[str]) -> None:
@@ -30,7 +32,7 @@ def main(command: list[str]) -> None:
         print("Waiting for moves", flush=True)
         for event in events:
             # Whoever asks for a move in a request of their own also carries it out.
-            if isinstance(event, Selected) and event.cause != "request":
+            if isinstance(event, Selected) and event.cause in OPERATIONS:
                 for move in event.selections:
                     try:
                         carry_out(client, event, move, command)

@@ -97,6 +97,17 @@ def test_plain_kombu_places_through_the_broker(start_cell, broker_url):
     assert cell.client.instance("vm-1").claim == event["request_id"]
 
 
+def resize_by_preempting(client, name):
+    client.put_host({"name": "gpus", "inventory": {"gpu": 2}})
+    client.adopt(name, {"host": "gpus", "resources": {"gpu": 1}})
+    client.adopt("spot", {"host": "gpus", "resources": {"gpu": 1}, "preemptible": True})
+    resize = {"action": "resize", "instance_ids": [name], "resources": {"gpu": 2}}
+    request_id = client.submit(resize | {"priority": 1, "preempt": True, "wait_s": 600})
+    wait_until(lambda: client.instance("spot").preempted_by)
+    client.release("spot")
+    assert client.outcome(request_id, timeout=60).cause == "preemption"
+
+
 def test_the_mover_aborts_a_move_that_fails_and_confirms_the_next(guarded, tmp_path):
     guarded.add_hosts(*HOSTS)
     guarded.client.adopt("vm-1", {"host": "h1", "resources": {"vcpu": 1}})
@@ -104,9 +115,11 @@ def test_the_mover_aborts_a_move_that_fails_and_confirms_the_next(guarded, tmp_p
     mover = Child(command("mover", *migrate), as_role(guarded, "service"), tmp_path / "log")
     try:
         wait_until(mover.log.read_text)
+        resize_by_preempting(guarded.client, "grows")
         name = guarded.client.start_operation({"kind": "drain", "hosts": ["h1"]}).operation_id
         wait_until(lambda: guarded.client.operation(name).state == "finished")
     finally:
         mover.stop()
     assert guarded.client.operation(name).aborted == {"vm-1": ["h2"]}
     assert guarded.client.instance("vm-1").host == "h3"
+    assert guarded.client.instance("grows").state == "moving", "that is for its caller to finish"
