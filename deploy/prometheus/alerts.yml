@@ -154,7 +154,7 @@ groups:
         expr: max by (cell) (scheduler_operation_stuck_seconds) > 1800
         labels: {severity: warning}
         annotations:
-          summary: "A drain or evacuation has made no progress for {{ $value | humanizeDuration }}"
+          summary: "A drain, evacuation or rebalance has made no progress for {{ $value | humanizeDuration }}"
           runbook: docs/runbook.md#scheduleroperationstuck
 
       - alert: SchedulerHeadroomLow

@@ -106,5 +106,5 @@ tests:
         exp_alerts:
           - exp_labels: {cell: a, severity: warning}
             exp_annotations:
-              summary: "A drain or evacuation has made no progress for 31m 0s"
+              summary: "A drain, evacuation or rebalance has made no progress for 31m 0s"
               runbook: docs/runbook.md#scheduleroperationstuck
