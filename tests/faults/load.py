@@ -99,7 +99,7 @@ class Tenant(Caller):
             "instance_ids": [f"vm-{request_id}-{n}" for n in range(rng.choice([1] * 8 + [2, 3]))],
             "project": "small" if rng.random() < 0.1 else "default",
             "resources": {"vcpu": vcpu, "memory_mb": vcpu * rng.choice([1024, 3072])},
-            "strategy": rng.choice(["pack", "spread"]),
+            "strategy": rng.choice(["pack", "spread", "least-waste"]),
         }
         if rng.random() < 0.2:
             request["labels"] = {"os": "windows"}
