@@ -44,6 +44,7 @@ APP = [
     {"name": "tier", "policy": "partition", "partition": "blue"},
     {"name": "wide", "policy": "soft-anti-affinity"},
 ]
+NODE = {"id": 0, "inventory": {"memory_mb": 4096}, "cores": [[0, 4], [1, 5]], "pages": {2048: 512}}
 
 
 def on(host):
@@ -59,6 +60,12 @@ def define_fleet(ledger):
         "h3": {"attributes": {"rack": "r3"}},
         "gpu": {"inventory": stock | {"gpu": 1}, "projects": ["ml"]},
         "agent": {"inventory": stock | {"disk_gb": thin}, "heartbeat_s": 60},
+        "numa": {
+            "projects": ["nfv"],
+            "inventory": stock | {"pcpu": 4},
+            "numa": [NODE],
+            "devices": [{"id": "0000:3b:00.0", "kind": "nic", "numa": 0, "shareable": True}],
+        },
         "broken": {},
         "removed": {},
     }
@@ -136,6 +143,13 @@ def build(cell):
     publish_due(ledger)
     ask("waits-for-gpu", "ml-3", project="ml", resources={"gpu": 1}, wait_s=3600)
     ask("waits-in-vain", "web-9", project="web", resources={"vcpu": 8}, wait_s=3600, priority=5)
+    pinned = {
+        "project": "nfv",
+        "resources": {"pcpu": 2, "memory_mb": 512, "nic": 0.5},
+        "numa": {"page_kb": 2048, "emulator": "isolate"},
+    }
+    ask("pinned", "fw-1", preemptible=True, strategy="least-waste", **pinned)
+    ask("preempts", "fw-2", priority=9, preempt=True, wait_s=3600, **pinned)
     ask("unpublished", "quiet-1", published=False, **on("h2"))
     queued = Request(request_id="queued", instance_ids=["late-1"], resources={"vcpu": 1})
     requests.accept(ledger, [queued])

@@ -110,9 +110,10 @@ def test_what_was_unfinished_is_finished(opened, options, saved):
         assert not due
         with pytest.raises(ApiError, match="expired or was released"):
             cell.client.confirm("held-1", "held")
+        pending = [each["request_id"] for each in saved["pending"]]
+        assert all(cell.client.outcome(request_id, 60) for request_id in pending)
         later, _ = cell.client.events(after=saved["cursor"])
-        ended = ["held", "queued", "waits-for-gpu", "waits-in-vain"]
-        assert sorted(event.request_id for event in later) == ended
+        assert sorted(event.request_id for event in later) == sorted(["held", *pending])
         assert audit(cell) == []
 
 
