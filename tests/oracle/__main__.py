@@ -12,16 +12,16 @@ import typer
 from conductor.cli.output import progress
 from tests.oracle import clouds, ours
 from tests.oracle.differences import DIFFERENCES
-from tests.support.cells import SHARED
 
 REQUESTS_PER_CLOUD = 50
 MOST_SHOWN = 5
+SCRIPT = Path(__file__).with_name("ask_nova.py")
 
 
-def ask_nova(python, script, documents):
+def ask_nova(python, documents):
     """For each cloud, Nova's result for each request."""
     text = "\n".join(map(json.dumps, documents))
-    run = subprocess.run([python, "-B", script], input=text, capture_output=True, text=True)
+    run = subprocess.run([python, "-B", SCRIPT], input=text, capture_output=True, text=True)
     if run.returncode:
         raise SystemExit(f"Nova did not run with {python}:\n{run.stderr[-1000:]}")
     return [json.loads(line)["results"] for line in run.stdout.splitlines()]
@@ -45,10 +45,7 @@ def compare(cloud, results, tally):
 def check_difference(difference, theirs):
     """Yields a complaint unless the two differ just as stated."""
     nova = "error" if "error" in theirs else "fits" if theirs["passed"] else "refuses"
-    try:
-        we = "refuses" if ours.verdicts(difference.cloud)[0]["h"] else "fits"
-    except ValueError as error:
-        we = f"error ({error})"
+    we = ours.verdict_on_one_host(difference.cloud)
     print(f"  {difference.name:32} Nova: {nova:8} ours: {we}")
     if (nova, we) != (difference.nova, difference.ours):
         yield f"{difference.name}: expected Nova: {difference.nova}; ours: {difference.ours}"
@@ -58,9 +55,6 @@ def main(
     nova_python: Annotated[
         Path, typer.Option(exists=True, dir_okay=False, help="A Python with Nova and Placement.")
     ],
-    script: Annotated[
-        Path, typer.Option(exists=True, dir_okay=False, help="The script that asks Nova.")
-    ] = SHARED / "peers" / "nova_oracle.py",
     fleets: Annotated[int, typer.Option(min=1)] = 20,
     seed: int = 1,
 ):
@@ -68,7 +62,7 @@ def main(
     rng = Random(seed)
     random = [clouds.cloud(rng, REQUESTS_PER_CLOUD) for _ in range(fleets)]
     with progress("Asking Nova"):
-        answers = ask_nova(nova_python, script, random + [each.cloud for each in DIFFERENCES])
+        answers = ask_nova(nova_python, random + [each.cloud for each in DIFFERENCES])
 
     faults, tally = [], Counter()
     for cloud, results in zip(random, answers[:fleets], strict=True):

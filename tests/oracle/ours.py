@@ -25,6 +25,13 @@ def verdicts(cloud):
     ]
 
 
+def verdict_on_one_host(cloud):
+    try:
+        return "refuses" if verdicts(cloud)[0]["h"] else "fits"
+    except ValueError as error:
+        return f"error ({error})"
+
+
 def _placement(hosts):
     """What reading Placement would give. Usage that no VM holds is a migration's."""
     providers, consumers = [], {}
@@ -75,7 +82,7 @@ def _request(request):
         disk=amounts.get("DISK_GB", 0),
         extra_specs=request.get("extra_specs", {}),
     )
-    fields = {"constraints": [], **flavors.spec(flavor, lambda warning: None).to_json()}
+    fields = {"constraints": [], **flavors.spec(flavor, [], lambda warning: None).to_json()}
     if zone := request.get("zone"):
         fields["constraints"].append({"attribute": "zone", "op": "=", "value": zone})
     if group := request.get("group"):
