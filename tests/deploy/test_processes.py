@@ -49,7 +49,7 @@ def test_the_pods_place_a_vm_and_answer_their_probes(launch_shipped, http, redis
 def test_the_units_place_a_vm_with_the_documented_file(
     launch_shipped, redis_server, own_cell, tmp_path
 ):
-    config = example("deploying.md", "toml", "redis_url")
+    config = example("deploying.md", "toml", "tokens")
     config = re.sub(r'_url = ".*"', f'_url = "{redis_server.url}"', config)
     config = re.sub(r"([A-Z]+)_TOKEN", lambda role: f"{role[1].lower()}-0123456789abcdef", config)
     (tmp_path / "config.toml").write_text(config)
