@@ -1,6 +1,7 @@
 """The very threads, pages and devices that a VM gets on its host."""
 
 from collections.abc import Set
+from functools import lru_cache
 from itertools import islice
 
 from scheduler_worker.contract.topology import NODE_RESOURCES
@@ -16,7 +17,7 @@ from scheduler_worker.engine.state.hardware.counters import (
     page_count,
     threads_of,
 )
-from scheduler_worker.engine.state.hardware.machine import Machine
+from scheduler_worker.engine.state.hardware.machine import Cores, Machine
 from scheduler_worker.engine.state.world import World
 
 Assignment = tuple[list[NodeHeld], list[DeviceHeld]]
@@ -38,7 +39,7 @@ def assignment(
 def _assigned(demand: Demand, need: Need, host: str, place: Place, fleet: Fleet) -> Assignment:
     machine, source = fleet.hardware.hosts[host], demand.source
     own = source.get("numa", []) if source and source["host"] == host else []
-    own_threads = {thread for node in own for thread in threads_of(node)}
+    own_threads = frozenset([thread for node in own for thread in threads_of(node)])
     block = fleet.hardware.block_of(host)
     sizes = need.page_sizes(block.shape.page_sizes) if need.page_kb else []
     nodes: list[NodeHeld] = []
@@ -47,9 +48,10 @@ def _assigned(demand: Demand, need: Need, host: str, place: Place, fleet: Fleet)
         node = NodeHeld(node=machine.nodes[position].id)
         if amounts := {name: amount for name, amount in part.items() if amount}:
             node["resources"] = amounts
-        if "pcpu" in amounts and machine.threads.cores[position]:
-            cores = machine.free_cores(position)
-            _pin(node, cores, part["pcpu"] // ONE, bool(emulator), need.threads, own_threads)
+        if "pcpu" in amounts and (cores := machine.threads.cores[position]):
+            held, count = machine.held_on(position), part["pcpu"] // ONE
+            pinned = _pin(cores, held, count, bool(emulator), need.threads, own_threads)
+            set_threads(node, *map(list.copy, pinned))
         if emulator:
             node["emulator"] = emulator
         if sizes and MEMORY in amounts:
@@ -99,25 +101,36 @@ def _cut(node: NodeHeld, name: str, amount: int, machine: Machine) -> bool:
     return name != MEMORY or not amount * 1024 % (ONE * node.get("page_kb", 1))
 
 
+@lru_cache(1024)
 def _pin(
-    node: NodeHeld,
-    cores: list[tuple[list[int], bool]],
-    count: int,
-    emulator: bool,
-    policy: str,
-    own: Set[int],
-) -> None:
-    """Siblings go together, and what is left over goes to a core that is partly taken already."""
-    free = [threads for threads, is_whole in cores if is_whole or policy != "isolate"]
+    cores: Cores, held: int, count: int, emulator: bool, policy: str, own: frozenset[int]
+) -> tuple[list[int], list[int], list[int]]:
+    """The VM's threads, its emulator's and the idle ones. Many nodes are in the same state.
+
+    Siblings go together, and what is left over goes to a core that is partly taken already.
+    """
+    free = _free_threads(cores, held, whole_cores=policy == "isolate")
     for threads in free if own else ():
         threads.sort(key=lambda thread: thread not in own)
     if policy == "isolate":
         taken = sorted(free, key=lambda core: (core[0] not in own, len(core)))[: count + emulator]
         firsts, idle = [core[0] for core in taken], [each for core in taken for each in core[1:]]
-        set_threads(node, firsts[:count], firsts[count:], idle)
-        return
+        return firsts[:count], firsts[count:], idle
     cpus = _take([core for core in free if len(core) > (policy == "require")], count, own)
-    set_threads(node, cpus, _take([core for core in free if core], 1, own) if emulator else [], [])
+    return cpus, _take([core for core in free if core], 1, own) if emulator else [], []
+
+
+def _free_threads(cores: Cores, held: int, *, whole_cores: bool) -> list[list[int]]:
+    """Of each core that has any."""
+    found = []
+    for core in cores:
+        mask = (1 << len(core)) - 1
+        if not held & mask:
+            found.append(list(core))
+        elif held & mask != mask and not whole_cores:
+            found.append([each for i, each in enumerate(core) if not held >> i & 1])
+        held >>= len(core)
+    return found
 
 
 def _take(cores: list[list[int]], count: int, own: Set[int]) -> list[int]:

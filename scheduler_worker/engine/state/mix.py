@@ -47,7 +47,8 @@ class Mix:
                 self._count(kind, count)
             self._read = None
         self._catch_up()
-        return dict(sorted([(kind, n) for n, kind in self._ranked[-MOST_KINDS:] if n > 0]))
+        kinds = sorted([kind for count, kind in self._ranked[-MOST_KINDS:] if count > 0])
+        return {kind: self._counts[kind] for kind in kinds}
 
     def _catch_up(self) -> None:
         for allocation, sign in self._uncounted:

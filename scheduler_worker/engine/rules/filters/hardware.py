@@ -99,9 +99,7 @@ def _size_checks(demand: Demand, world: World) -> Iterator[Check]:
 
 
 def _deciding(need: Need, fleet: Fleet, *, if_empty: bool) -> Check:
-    plain_will_do = not (need.nodes or need.names_devices)
-    found = fits(need, fleet, if_empty=if_empty)
-    passes = by_host(found, lambda fit: fit.hosts, plain_will_do, fleet)
+    passes = fits(need, fleet, if_empty=if_empty).hosts()
     return Check(_TOGETHER, passes, lambda row: Apart(), _TOGETHER)
 
 

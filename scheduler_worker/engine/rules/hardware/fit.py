@@ -1,7 +1,7 @@
 """Which hosts' nodes and devices meet a need. It is exact, and works on a block at a time."""
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, lru_cache, partial, reduce
 from itertools import combinations
 from operator import and_, or_
 from typing import Any
@@ -15,11 +15,10 @@ from scheduler_worker.engine.state.allocation import ONE
 from scheduler_worker.engine.state.arrays import Amounts, Mask, Rows
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.hardware.blocks import Block
-from scheduler_worker.engine.state.hardware.counters import MEMORY, PAGES, page_count
+from scheduler_worker.engine.state.hardware.counters import DEVICE, MEMORY, PAGES, page_count
 from scheduler_worker.engine.state.hardware.machine import PAIRED, WHOLE
 
 Counts = NDArray[Any]
-_MOST_REMEMBERED = 8
 
 
 class Fit:
@@ -30,6 +29,14 @@ class Fit:
         self._room = block.empty if if_empty else block.room
         self.rows = rows_of(block, fleet)
         self._near: dict[str, Counts] = {}
+        self._wanted: dict[str, Counts] = {}
+        self._flips, self._changes = block.flips, fleet.hosts.changes
+
+    def is_outdated(self) -> bool:
+        """What it keeps follows from `with_room`, but for `sums` where any memory will do."""
+        if self.need.page_kb == "any":
+            return self._changes != self._fleet.hosts.changes
+        return self._flips != self.block.flips
 
     @cached_property
     def hosts(self) -> Mask:
@@ -68,7 +75,7 @@ class Fit:
         ]
         if need.page_kb == "any" and not self._if_empty:
             # Only so many may fall back on ordinary memory, of which the host has its own limit.
-            ordinary = self._fleet.hardware.ordinary_free()[self.rows] // need.first[MEMORY]
+            ordinary = self._fleet.hardware.ordinary_free(self.rows) // need.first[MEMORY]
             found.append((self.in_pages() >= need.first[MEMORY], need.nodes - ordinary.clip(0)))
         return found
 
@@ -114,7 +121,10 @@ class Fit:
             asked = any_of(of_its_kind) | each.is_stated
             return (asked * min(each.devices, 2**15 - 1)).astype(np.int16)
 
-        return self._fleet.cached(("devices wanted", each, self.block.shape), build)
+        if each.kind not in self._wanted:
+            key = ("devices wanted", each, self.block.shape)
+            self._wanted[each.kind] = self._fleet.cached(key, build)
+        return self._wanted[each.kind]
 
     def near(self, each: DeviceNeed) -> Counts:
         """How many available devices each node has."""
@@ -161,7 +171,7 @@ class Fit:
 
     def _available(self, each: DeviceNeed) -> Mask:
         would_do = suitable(each, self.block, self._fleet)
-        return would_do if self._if_empty else would_do & (self.block.device_free >= each.each)
+        return would_do if self._if_empty else would_do & self.block.with_room(DEVICE, each.each)
 
     def _has_nodes(self) -> Mask:
         wanted, first = self.need.nodes, self.first_nodes
@@ -179,15 +189,35 @@ class Fit:
         return any_of(passes)
 
 
-def fits(need: Need, fleet: Fleet, *, if_empty: bool = False) -> dict[Block, Fit]:
-    """For each block. It holds until anything is charged."""
-    known, key = fleet.hardware.worked_out, (need, if_empty)
-    if key not in known:
-        if len(known) >= _MOST_REMEMBERED:
-            known.clear()
-        blocks = fleet.hardware.blocks.values()
-        known[key] = {block: Fit(need, block, fleet, if_empty=if_empty) for block in blocks}
-    found: dict[Block, Fit] = known[key]
+class Fits(dict[Block, Fit]):
+    """A need's fit in each block. Most charges change none, so they are kept between decisions."""
+
+    def __init__(self, need: Need, fleet: Fleet, *, if_empty: bool) -> None:
+        self._need, self._fleet = need, fleet
+        self._fit = partial(Fit, need, fleet=fleet, if_empty=if_empty)
+        super().__init__({block: self._fit(block) for block in fleet.hardware.blocks.values()})
+        self._hosts: Mask | None = None
+        self.nbytes = len(fleet.hosts) + (1 + len(need.devices)) * sum(
+            len(block) * (8 + 3 * block.shape.nodes + block.shape.devices) for block in self
+        )
+
+    def catch_up(self) -> None:
+        for block, fit in self.items():
+            if fit.is_outdated():
+                self[block], self._hosts = self._fit(block), None
+
+    def hosts(self) -> Mask:
+        """Those of the whole fleet that meet the need. Do not change it."""
+        if self._hosts is None:
+            plain_will_do = not (self._need.nodes or self._need.names_devices)
+            self._hosts = by_host(self, lambda fit: fit.hosts, plain_will_do, self._fleet)
+        return self._hosts
+
+
+def fits(need: Need, fleet: Fleet, *, if_empty: bool = False) -> Fits:
+    """It holds until anything is charged."""
+    found = fleet.cached((need, if_empty), lambda: Fits(need, fleet, if_empty=if_empty))
+    found.catch_up()
     return found
 
 

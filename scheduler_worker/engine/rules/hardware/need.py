@@ -61,6 +61,7 @@ class Need:
                 self.devices.append(DeviceNeed(kind, amount, tests, policy, kind in stated))
         self.names_devices = any(each.is_stated for each in self.devices)
         """If so, no plain amount will do."""
+        self._page_sizes: dict[tuple[int, ...], list[int]] = {}
 
     @cached_property
     def page_kb(self) -> int | str | None:
@@ -80,8 +81,12 @@ class Need:
 
     def page_sizes(self, sizes: tuple[int, ...]) -> list[int]:
         """Those of some sizes that it accepts, and that its memory is whole pages of."""
-        common, wanted = gcd(self.first[MEMORY], self.share[MEMORY]) * 1024, self.page_kb
-        return [n for n in sizes if wanted in (n, "large", "any") and not common % (n * ONE)]
+        if sizes not in self._page_sizes:
+            common, wanted = gcd(self.first[MEMORY], self.share[MEMORY]) * 1024, self.page_kb
+            self._page_sizes[sizes] = [
+                n for n in sizes if wanted in (n, "large", "any") and not common % (n * ONE)
+            ]
+        return self._page_sizes[sizes]
 
     def step(self, name: str, amount: int) -> int:
         """What a node's part of an amount is a multiple of."""

@@ -85,11 +85,12 @@ class _Host:
         machine, found = self._machine, {}
         if not self._fit.devices_wanted(wanted).item(self._column):
             return [[]]
+        free = self._fit.block.device_free[:, self._column].tolist()
         for at in self._available[wanted.kind]:
             device = machine.devices[at]
             is_far = wanted.policy != "any" and device.node not in nodes
             if not (is_far and wanted.policy == "required"):
-                found[at] = device.id not in self._own_devices, is_far, machine.device_free(at)
+                found[at] = device.id not in self._own_devices, is_far, free[at]
         ranked = sorted(found, key=found.__getitem__)
         if wanted.devices > 1:
             return [ranked[: wanted.devices]]

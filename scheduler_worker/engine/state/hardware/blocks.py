@@ -3,6 +3,7 @@
 So a test of every node is one comparison, and one very wide host widens no other's rows.
 """
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from scheduler_worker.contract.topology import NODE_RESOURCES
 from scheduler_worker.engine.state.arrays import Mask
-from scheduler_worker.engine.state.hardware.counters import PAGES
+from scheduler_worker.engine.state.hardware.counters import DEVICE, PAGES
 from scheduler_worker.engine.state.hardware.machine import PAIRED, WHOLE, Machine
 
 _MOST_AMOUNTS = 16
@@ -43,7 +44,9 @@ class Block:
         """By `index` and node: `Machine.free`."""
         self.room = self.free.copy()
         """Of that, the most that one VM may take."""
-        self._with_room: dict[str, dict[int, Mask]] = {name: {} for name in names}
+        self._with_room: defaultdict[str, dict[int, Mask]] = defaultdict(dict)
+        self.flips = 0
+        """While this stays the same, so does every answer that `with_room` has given."""
         self.device_free = np.zeros((shape.devices, len(machines)), np.int16)
         self.device_node = np.full(self.device_free.shape, -1, np.int8)
         self.device_model = np.full(self.device_free.shape, -1, np.int64)
@@ -63,37 +66,46 @@ class Block:
         return len(self.columns)
 
     def with_room(self, name: str, amount: int) -> Mask:
-        """The nodes whose `room` is at least so much. It is kept up to date, so do not change it.
+        """The nodes whose `room` is at least so much or, for DEVICE, the devices with so much free.
 
         VMs come in few sizes, and a mask is an eighth as much to read as the amounts.
+        It is kept up to date, so do not change it.
         """
         known = self._with_room[name]
         if amount not in known:
             if len(known) == _MOST_AMOUNTS:
                 del known[next(iter(known))]
-            known[amount] = self.room[self.index[name]] >= amount
+                self.flips += 1
+            room = self.device_free if name == DEVICE else self.room[self.index[name]]
+            known[amount] = room >= amount
         return known[amount]
 
     def read_node(self, column: int, machine: Machine, position: int) -> None:
         for name, free in machine.free(position).items():
             if self.free.item(at := (self.index[name], position, column)) != free:
-                before, room = self.room.item(at), min(free, machine.largest(position, name))
+                room = min(free, machine.largest(position, name))
+                self._flip(name, (position, column), self.room.item(at), room)
                 self.free[at], self.room[at] = free, room
-                for amount, nodes in self._with_room[name].items():
-                    if (before >= amount) != (room >= amount):
-                        nodes[position, column] = room >= amount
 
     def read_device(self, column: int, machine: Machine, position: int) -> None:
-        self.device_free[position, column] = machine.device_free(position)
+        at, free = (position, column), machine.device_free(position)
+        self._flip(DEVICE, at, self.device_free.item(at), free)
+        self.device_free[at] = free
+
+    def _flip(self, name: str, at: tuple[int, int], before: int, room: int) -> None:
+        for amount, mask in self._with_room[name].items():
+            if (before >= amount) != (room >= amount):
+                mask[at] = room >= amount
+                self.flips += 1
 
     def extend(self, other: "Block") -> None:
-        self._with_room = {name: {} for name in self.index}
+        self._with_room.clear()
         self.columns |= {name: len(self) + column for name, column in other.columns.items()}
         for name in _ARRAYS:
             setattr(self, name, np.concatenate([getattr(self, name), getattr(other, name)], -1))
 
     def remove(self, names: Collection[str]) -> None:
-        self._with_room = {name: {} for name in self.index}
+        self._with_room.clear()
         gone = [self.columns.pop(name) for name in names]
         self.columns = {name: column for column, name in enumerate(self.columns)}
         for name in _ARRAYS:

@@ -171,17 +171,10 @@ class Machine:
             .largest
         )
 
-    def free_cores(self, position: int) -> list[tuple[list[int], bool]]:
-        """Of each of a node's cores that has any, the free threads and whether that is all."""
-        found, rest = [], self._held >> self.threads.starts[position]
-        for core in self.threads.cores[position]:
-            mask = (1 << len(core)) - 1
-            if not (held := rest & mask):
-                found.append((list(core), True))
-            elif held != mask:
-                found.append(([each for i, each in enumerate(core) if not held >> i & 1], False))
-            rest >>= len(core)
-        return found
+    def held_on(self, position: int) -> int:
+        """A bit for each of a node's threads, core by core, that is set if the thread is held."""
+        start, *later = self.threads.starts[position : position + 2]
+        return (self._held & (1 << later[0]) - 1 if later else self._held) >> start
 
     def device_free(self, position: int) -> int:
         return max(0, ONE - self._used.get(DEVICE + self.devices[position].id, 0))

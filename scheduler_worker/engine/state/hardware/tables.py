@@ -40,9 +40,9 @@ class Hardware:
     def block_of(self, host: str) -> Block:
         return self._block_of[host]
 
-    def ordinary_free(self) -> Amounts:
+    def ordinary_free(self, rows: Rows | slice = slice(None)) -> Amounts:
         """For each host, the free memory that is not in huge pages. Plenty if it has none."""
-        return self._table.column(MEMORY).free - self._kept_for_pages
+        return self._table.column(MEMORY).free[rows] - self._kept_for_pages[rows]
 
     def ordinary_capacity(self) -> Amounts:
         capacity = np.full(len(self._table), UNLIMITED)
