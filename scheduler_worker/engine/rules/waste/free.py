@@ -1,6 +1,7 @@
 """What some hosts have free, as it is and as a VM would leave it."""
 
 from collections.abc import Iterator
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ class Hosts(NamedTuple):
     block: Block | None
     columns: Rows
     """In the block."""
-    positions: Rows
+    positions: Rows | slice
     """Among the rows that were sorted by shape."""
 
 
@@ -47,31 +48,33 @@ class Free(NamedTuple):
     devices: dict[str, Devices]
 
 
-def by_shape(rows: Rows, fleet: Fleet) -> Iterator[Hosts]:
+def by_shape(rows: Rows, fleet: Fleet) -> list[Hosts]:
     blocks = [None, *fleet.hardware.blocks.values()]
 
     def build() -> Rows:
-        places = np.zeros((2, len(fleet.hosts)), np.intp)
+        places = np.zeros((len(fleet.hosts), 2), np.intp)
         for number, block in enumerate(fleet.hardware.blocks.values(), 1):
             own = rows_of(block, fleet)
-            places[0, own], places[1, own] = number, np.arange(len(own))
+            places[own, 0], places[own, 1] = number, np.arange(len(own))
         return places
 
-    numbers, columns = fleet.cached("places in blocks", build).take(rows, axis=1)
-    for number in sorted(set(numbers.tolist())):
-        own = (numbers == number).nonzero()[0]
-        yield Hosts(rows[own], blocks[number], columns[own], own)
+    places = fleet.cached("places in blocks", build).take(rows, axis=0)
+    numbers, columns = places[:, 0], places[:, 1].copy()
+    if len(shapes := sorted(set(numbers.tolist()))) == 1:
+        return [Hosts(rows, blocks[shapes[0]], columns, slice(None))]
+    members = ((number, (numbers == number).nonzero()[0]) for number in shapes)
+    return [Hosts(rows[own], blocks[number], columns[own], own) for number, own in members]
 
 
 def free_on(hosts: Hosts, kinds: Kinds, fleet: Fleet) -> Free:
     rows, block, columns, _ = hosts
     names = kinds.of_host.resources
-    amounts = fleet.cached(("beside free", *names), lambda: _beside_free(names, fleet))
-    amounts = amounts.take(rows, axis=1)
-    for own, name in zip(amounts, names, strict=True):
+    amounts = _beside_free(names, fleet).take(rows, axis=0).T.copy()
+    for at, name in enumerate(names):
+        own = amounts[at]
         own += fleet.hosts.column(name).free[rows]
         if name == MEMORY and block and block.shape.page_sizes:
-            np.minimum(own, fleet.hardware.ordinary_free()[rows], out=own)
+            np.minimum(own, fleet.hardware.ordinary_free(rows), out=own)
     names = kinds.of_node.resources
     nodes = np.zeros((len(names), block.shape.nodes if block else 0, len(rows)), np.int64)
     devices = {}
@@ -80,50 +83,100 @@ def free_on(hosts: Hosts, kinds: Kinds, fleet: Fleet) -> Free:
             if name in block.index:
                 nodes[at] = block.free[block.index[name]].take(columns, axis=1)
         for name in kinds.of_devices if block.shape.devices else ():
-            any_whole = DeviceNeed(name, ONE, (), "any", is_stated=False)
-            present = suitable(any_whole, block, fleet).take(columns, axis=1)
+            present = _of_kind(name, block, fleet).take(columns, axis=1)
             free = block.device_free.take(columns, axis=1) * present
             devices[name] = Devices(free, present, block.shareable.take(columns, axis=1))
     return Free(amounts, nodes, devices)
+
+
+def free_on_one(
+    row: int, kinds: Kinds, fleet: Fleet
+) -> tuple[list[int], list[list[tuple[int, bool]]]]:
+    """As `free_on` in plain numbers, which for one host is several times as quick.
+
+    Its amounts, followed by its nodes'; and by kind, each device's free share and if it is shared.
+    """
+    host, hardware, names = fleet.hosts.names[row], fleet.hardware, kinds.of_host.resources
+    amounts = _beside_free(names, fleet)[row].tolist()
+    for at, name in enumerate(names):
+        amounts[at] += fleet.hosts.column(name).free.item(row)
+    if host not in hardware.hosts:
+        return amounts, []
+    block = hardware.block_of(host)
+    if block.shape.page_sizes and MEMORY in names:
+        at = names.index(MEMORY)
+        amounts[at] = min(amounts[at], int(hardware.ordinary_free(row)))
+    column = block.columns[host]
+    nodes = block.free[:, :, column].tolist()
+    for name in kinds.of_node.resources:
+        amounts += nodes[block.index[name]] if name in block.index else [0] * block.shape.nodes
+    devices = []
+    for name in kinds.of_devices if block.shape.devices else ():
+        arrays = block.device_free, block.shareable, _of_kind(name, block, fleet)
+        each = zip(*[array[:, column].tolist() for array in arrays], strict=True)
+        devices.append([(free, shared) if present else (0, False) for free, shared, present in each])
+    return amounts, devices
 
 
 def after(demand: Demand, hosts: Hosts, free: Free, kinds: Kinds, fleet: Fleet) -> Free:
     """As if it took its part from every node. `node_sets` says from which it would."""
     need, block = need_of(demand, fleet), hosts.block
     sizes = need.page_sizes(block.shape.page_sizes) if need and need.page_kb and block else []
-    kind = Kind(need.nodes if need else 0, sizes[0] if sizes else 0, demand.resources)
+    count, page_kb = need.nodes if need else 0, sizes[0] if sizes else 0
     amounts, nodes, devices = free
-    if need and block:
+    if need and need.devices and block:
         devices = devices | dict(_devices_after(need, hosts, block, free, fleet))
-    if kind.nodes:
-        nodes = nodes - _column(of_node(kind), kinds.of_node.resources)[:, None]
-    return Free(amounts - _column(of_host(kind), kinds.of_host.resources), nodes, devices)
+    names = kinds.of_host.resources, kinds.of_node.resources
+    from_host, from_node = _taken(names, count, page_kb, *demand.resources.items())
+    return Free(amounts - from_host, nodes - from_node if count else nodes, devices)
 
 
 def node_sets(need: Need | None, before: Free, after: Free) -> Mask:
     """By node, place and host: each node in turn for a VM of one, or else its one usual place."""
     count = before.nodes.shape[1]
     if not (need and 0 < need.nodes < count):
-        return np.ones((count, 1, 1), bool)
+        return _fixed_sets(count, in_turn=False)
     if need.nodes == 1:
-        return np.eye(count, dtype=bool)[:, :, None]
+        return _fixed_sets(count, in_turn=True)
     load = ((before.nodes - after.nodes) / np.maximum(before.nodes, 1)).max(axis=0, initial=0)
     return _first(load, need.nodes)[:, None]
 
 
+@cache
+def _fixed_sets(nodes: int, *, in_turn: bool) -> Mask:
+    return np.eye(nodes, dtype=bool)[:, :, None] if in_turn else np.ones((nodes, 1, 1), bool)
+
+
 def _beside_free(resources: tuple[str, ...], fleet: Fleet) -> Amounts:
-    """By resource and host, what to add to a column's `free` for the amount that VMs can have."""
-    found = np.empty((len(resources), len(fleet.hosts)), np.int64)
-    for at, name in enumerate(resources):
-        column = fleet.hosts.column(name)
-        # Placing a VM here or there changes nothing for what comes from a pool.
-        lacking = UNLIMITED if name in fleet.pools.resources else 0
-        found[at] = np.where(column.present, -column.floor, lacking)
-    return found
+    """By host and resource, what to add to a column's `free` for the amount that VMs can have."""
+
+    def build() -> Amounts:
+        found = np.empty((len(fleet.hosts), len(resources)), np.int64)
+        for at, name in enumerate(resources):
+            column = fleet.hosts.column(name)
+            # Placing a VM here or there changes nothing for what comes from a pool.
+            lacking = UNLIMITED if name in fleet.pools.resources else 0
+            found[:, at] = np.where(column.present, -column.floor, lacking)
+        return found
+
+    return fleet.cached(("beside free", resources), build)
 
 
-def _column(amounts: dict[str, int], names: tuple[str, ...]) -> Amounts:
-    return np.array([amounts.get(name, 0) for name in names], np.int64)[:, None]
+def _of_kind(kind: str, block: Block, fleet: Fleet) -> Mask:
+    return suitable(DeviceNeed(kind, ONE, (), "any", is_stated=False), block, fleet)
+
+
+@lru_cache(256)
+def _taken(
+    names: tuple[tuple[str, ...], ...], nodes: int, page_kb: int, *resources: tuple[str, int]
+) -> tuple[Amounts, Amounts]:
+    """What a VM takes of the host's resources of these names, and of a node's."""
+    kind = Kind(nodes, page_kb, dict(resources))
+    from_host, from_node = (
+        np.array([amounts.get(name, 0) for name in own], np.int64)
+        for amounts, own in zip((of_host(kind), of_node(kind) if nodes else {}), names, strict=True)
+    )
+    return from_host[:, None], from_node[:, None, None]
 
 
 def _devices_after(

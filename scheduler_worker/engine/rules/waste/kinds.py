@@ -46,6 +46,7 @@ class Kinds:
         self.of_one_node = sum(kind.nodes == 1 for kind in kinds)
         several = [kind.nodes for kind in kinds if kind.nodes > 1]
         self.nodes_of_the_rest: Floats = np.array(several, np.float32)[:, None, None]
+        self.most_nodes = max(several, default=1)
         self.of_node = _needs([of_node(kind) for kind in kinds if kind.nodes])
         self.of_devices = {
             name: _device_needs(np.array([k.resources.get(name, 0) for k in kinds], np.float32))

@@ -6,6 +6,7 @@ because in a mixed cell other kinds will use the remainder.
 
 import numpy as np
 
+from scheduler_worker.engine.rules.hardware.fit import count
 from scheduler_worker.engine.rules.waste.free import Devices, Free
 from scheduler_worker.engine.rules.waste.kinds import DeviceNeeds, Floats, Kinds, Needs
 from scheduler_worker.engine.state.allocation import ONE
@@ -51,8 +52,9 @@ def _on_nodes(before: Amounts, after: Amounts, places: Mask, kinds: Kinds) -> Fl
         parts, whole = parts[:, kinds.of_one_node :], room[kinds.of_one_node :]
         # No VM has two parts on one node, so the roomiest is of use only as far as the others go.
         rest = (whole - parts.max(axis=0, initial=0)) / (wanted - 1)
-        whole[:] = np.minimum(rest, whole / wanted)
-        whole *= (parts > 0).sum(axis=0, dtype=np.int8) >= wanted
+        np.minimum(rest, whole / wanted, out=whole)
+        if kinds.most_nodes > 2:  # for two, `rest` has seen to it
+            whole *= count(parts > 0) >= wanted
     return room
 
 

@@ -40,7 +40,7 @@ class Hardware:
     def block_of(self, host: str) -> Block:
         return self._block_of[host]
 
-    def ordinary_free(self, rows: Rows | slice = slice(None)) -> Amounts:
+    def ordinary_free(self, rows: Rows | slice | int = slice(None)) -> Amounts:
         """For each host, the free memory that is not in huge pages. Plenty if it has none."""
         return self._table.column(MEMORY).free[rows] - self._kept_for_pages[rows]
 
