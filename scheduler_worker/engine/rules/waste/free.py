@@ -114,7 +114,9 @@ def free_on_one(
     for name in kinds.of_devices if block.shape.devices else ():
         arrays = block.device_free, block.shareable, _of_kind(name, block, fleet)
         each = zip(*[array[:, column].tolist() for array in arrays], strict=True)
-        devices.append([(free, shared) if present else (0, False) for free, shared, present in each])
+        devices.append(
+            [(free, shared) if present else (0, False) for free, shared, present in each]
+        )
     return amounts, devices
 
 

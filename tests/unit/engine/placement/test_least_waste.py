@@ -10,7 +10,16 @@ from scheduler_worker.contract import Request
 from scheduler_worker.engine.placement.planner import Planner
 from scheduler_worker.engine.rules.waste.sample import MOST_WEIGHED
 from scheduler_worker.engine.state.mix import MOST_KINDS, Mix, kind_of
-from tests.support.hardware import gpu, machine, node, nodes_of, on_node, running
+from tests.support.hardware import (
+    gpu,
+    machine,
+    node,
+    nodes_of,
+    on_node,
+    random_machine,
+    random_vm,
+    running,
+)
 from tests.support.shorthand import rule
 
 LEAST = {"strategy": "least-waste"}
@@ -129,3 +138,23 @@ def test_the_mix_follows_changes_and_their_undoing_and_gives_only_the_commonest(
         world.set("vm0", None)
         assert world.mix.commonest()["0/0/vcpu/1000"] == 2
     assert world.mix.commonest() == before
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_what_is_kept_between_decisions_follows_any_hardware(make_world, plan, seed):
+    chance = random.Random(seed)
+    models = [random_machine(chance) for _ in range(4)]
+    world = make_world(hosts := {f"h{n:02}": models[n % 4] for n in range(12)})
+    vms, placed = [random_vm(chance) for _ in range(6)], 0
+    for number in range(60):
+        resources, rules = chance.choice(vms)
+        fields = {"resources": resources} | rules | LEAST
+        fresh = make_world(hosts)
+        for name, allocation in world.instances.items():
+            fresh.set(name, allocation)
+        warm, cold = plan(world, **fields), plan(fresh, **fields)
+        assert (warm["scores"], warm.get("selections")) == (cold["scores"], cold.get("selections"))
+        placed += len(Planner(world).plan(Request(instance_ids=[f"vm{number}"], **fields)).choices)
+        if number % 3 == 2 and world.instances:
+            world.set(chance.choice([*world.instances]), None)
+    assert placed > 10
