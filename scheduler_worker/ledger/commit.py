@@ -133,7 +133,8 @@ def commit(
 ) -> Committed:
     """Commit all that was planned on the mirror's last world.
 
-    `consumed` is the latest time at which the conductor sent any of these requests.
+    `consumed` is the latest time at which the conductor sent any of these requests. `meanwhile`
+    runs during each call to Redis. It may add to `proposals`, and those follow in another call.
     """
     args: Json = {
         "reader": mirror.reader,
@@ -141,14 +142,16 @@ def commit(
         "cursor": mirror.cursor,
         "consumed": consumed,
     }
-    replies, receipts, bookmark = [], [], None
+    replies: list[str] = []
+    receipts, bookmark = [], None
     had: dict[str | None, str] = {}
-    for answer in ledger.run_batch("commit", proposals, args, meanwhile=meanwhile):
-        replies += answer["results"]
-        had |= answer.get("had", {})
-        receipts += [answer["receipt"]] if "receipt" in answer else []
-        bookmark = answer.get("bookmark")
-        args |= {"so_far": answer["so_far"], "bookmark": bookmark or args["bookmark"]}
+    while unsent := proposals[len(replies) :]:
+        for answer in ledger.run_batch("commit", unsent, args, meanwhile=meanwhile):
+            replies += answer["results"]
+            had |= answer.get("had", {})
+            receipts += [answer["receipt"]] if "receipt" in answer else []
+            bookmark = answer.get("bookmark")
+            args |= {"so_far": answer["so_far"], "bookmark": bookmark or args["bookmark"]}
     results = [
         _result(each, _RESULTS[reply], had) for each, reply in zip(proposals, replies, strict=True)
     ]

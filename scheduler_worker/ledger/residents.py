@@ -21,10 +21,15 @@ class Residents:
     ) -> None:
         """`named` are the instances that the look read, and `kept` the mirror's groups."""
         self._ledger, self._cursor, self._kept = ledger, cursor, kept
-        self._named, self._read = named, set[str]()
+        self._named, self._read = set(named), set[str]()
 
     def __call__(self, world: World, hosts: Sequence[str]) -> list[str]:
-        names = instances.residents(self._ledger, hosts)
+        # The batch's own new VMs are left out, whether or not the ledger has them yet.
+        names = [
+            name
+            for name in instances.residents(self._ledger, hosts)
+            if name not in self._named or "revision" in world.instances.get(name, ())
+        ]
         # One that was read before and is absent has been taken out of the world on purpose.
         self._read.update(self._named)
         new = [name for name in names if name not in self._read]

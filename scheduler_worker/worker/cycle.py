@@ -1,14 +1,18 @@
 """One batch, from requests to committed outcomes: look, plan, commit, and again for what lost."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
 
 from scheduler_worker.contract.events import REQUEST, Reason, timestamp
 from scheduler_worker.engine.analysis.making_room import FOR_A_BATCH, Adviser
 from scheduler_worker.engine.explain.outcome import Refusal
 from scheduler_worker.engine.placement.planner import Decision, Planner
 from scheduler_worker.engine.state.groups import group_key
+from scheduler_worker.engine.state.world import World
 from scheduler_worker.ledger import Ledger, LedgerUnavailableError
 from scheduler_worker.ledger.commit import Result, commit
 from scheduler_worker.ledger.constants import OVERFLOW
@@ -25,6 +29,16 @@ from scheduler_worker.worker.reporting import Reporter
 ROUNDS = 5
 _MOST_DISPUTES = 3
 _DISPUTED = "refused by the ledger"
+_LEAST_SPLIT = 48
+"""A smaller batch is not worth a second call."""
+
+
+class Chores(NamedTuple):
+    """Other work, to do while Redis runs a commit."""
+
+    settle: Callable[[Callable[[], object]], object]
+    """Publishes earlier events. It is given work to do while it waits for the broker."""
+    read_ahead: Callable[[], object]
 
 
 @dataclass
@@ -39,8 +53,7 @@ class Progress:
     allowance: Allowance | None = None
     postponed: list[WorkItem] = field(default_factory=list)
     """Those for which the allowance was not enough."""
-    meanwhile: Callable[[], object] | None = None
-    """Other work, to do while Redis runs each commit."""
+    chores: Chores | None = None
 
 
 class Cycle:
@@ -49,16 +62,24 @@ class Cycle:
         self._reporter = Reporter(metrics, ledger.settings.narrow_share)
         self.mirror = Mirror(ledger)
         self.contention = Contention()
+        self._unplanned: Iterator[Planned] = iter(())
+        """It plans the rest of the batch."""
 
     def run(self, progress: Progress) -> None:
         """Decide as many requests as a few rounds allow."""
         while progress.items and progress.rounds < ROUNDS:
-            planned = self.plan(progress.items, progress.allowance)
-            progress.postponed[:0] = progress.items[len(planned) :]
-            progress.items = progress.items[: len(planned)]
-            self.commit(planned, progress)
+            size = len(progress.items)
+            # Committing two thirds takes about as long as planning the last.
+            at_first = size * 2 // 3 if progress.chores and size >= _LEAST_SPLIT else None
+            self.commit(self.plan(progress.items, progress.allowance, at_first), progress)
 
-    def plan(self, items: Sequence[WorkItem], allowance: Allowance | None = None) -> list[Planned]:
+    def plan(
+        self,
+        items: Sequence[WorkItem],
+        allowance: Allowance | None = None,
+        at_first: int | None = None,
+    ) -> list[Planned]:
+        """With `at_first` only so many. `commit` plans the rest, on the same look."""
         requests = [item.request for item in items if item.request]
         world = self.mirror.look(
             [name for request in requests for name in request.instance_ids],
@@ -71,6 +92,14 @@ class Cycle:
         for item in moves:
             item.cause = made_by_us.get(str(item.request_id), REQUEST)
         world.own_share = self.contention.own_share(world.fleet)
+        if at_first:
+            world.mix.read()  # or the first part could be counted twice
+        self._unplanned = self._plan_each(items, allowance, world)
+        return list(islice(self._unplanned, at_first))
+
+    def _plan_each(
+        self, items: Sequence[WorkItem], allowance: Allowance | None, world: World
+    ) -> Iterator[Planned]:
         planner, at = Adviser(world, FOR_A_BATCH), timestamp(world.fleet.now)
         cell = self._ledger.settings.cell
         has_room = self.mirror.pending < self._ledger.settings.max_pending
@@ -78,19 +107,33 @@ class Cycle:
         for item in allowance.within(items) if allowance else items:
             if item.request_id in answered:
                 planned.append(repeat(item))
-                continue
-            if item.request_id:
-                answered.add(item.request_id)
-            may_wait = has_room or item.sent is not None
-            decision = self._decide(item, planner, may_wait)
-            planned.append(prepare(item, decision, world, at, cell=cell, may_wait=may_wait))
+            else:
+                if item.request_id:
+                    answered.add(item.request_id)
+                may_wait = has_room or item.sent is not None
+                decision = self._decide(item, planner, may_wait)
+                planned.append(prepare(item, decision, world, at, cell=cell, may_wait=may_wait))
+            yield planned[-1]
         self._reporter.note_narrow_rules(planned, world)
-        return planned
 
     def commit(self, planned: Sequence[Planned], progress: Progress) -> None:
-        consumed = max(each.item.sent or 0 for each in planned)
-        proposals = [each.proposal for each in planned]
-        committed = commit(self._ledger, self.mirror, proposals, consumed, progress.meanwhile)
+        planned, proposals = list(planned), [each.proposal for each in planned]
+
+        def work(chores: Chores) -> None:
+            with suppress(LedgerUnavailableError):  # what is left unplanned is postponed
+                planned.extend(self._unplanned)
+            if rest := planned[len(proposals) :]:
+                proposals.extend([each.proposal for each in rest])
+            else:
+                chores.read_ahead()
+
+        def meanwhile() -> None:
+            if chores := progress.chores:
+                chores.settle(lambda: work(chores))
+
+        consumed = max(item.sent or 0 for item in progress.items or [p.item for p in planned])
+        committed = commit(self._ledger, self.mirror, proposals, consumed, meanwhile)
+        progress.postponed[:0] = progress.items[len(planned) :]
         progress.items, progress.rounds = [], progress.rounds + 1
         progress.receipts += committed.receipts
         self._reporter.report(planned, [result for result, _ in committed.results])
@@ -109,6 +152,7 @@ class Cycle:
         try:
             decision = planner.plan(item.request, item.disputed_hosts, may_wait=may_wait)
         except LedgerUnavailableError:
+            planner.world.undo_to(mark)
             raise  # while it read a host's VMs
         except Exception:
             log.exception("the engine failed", request_id=item.request_id)

@@ -17,7 +17,7 @@ from scheduler_worker.runtime.metrics import WorkerMetrics
 from scheduler_worker.runtime.retry import UnavailableError, retry_until
 from scheduler_worker.runtime.settings import Settings
 from scheduler_worker.worker.courier import Courier
-from scheduler_worker.worker.cycle import Cycle, Progress
+from scheduler_worker.worker.cycle import Chores, Cycle, Progress
 from scheduler_worker.worker.decoding import WorkItem, unpack, validated
 from scheduler_worker.worker.fairness import Allowance, Backlogs
 
@@ -133,8 +133,8 @@ class Worker:
         """Returns those for which the allowance was not enough."""
         if not items:
             return []
-        meanwhile = partial(self._courier.settle, partial(self._read_ahead, following))
-        taken, progress = time.time(), Progress(items, allowance=allowance, meanwhile=meanwhile)
+        chores = Chores(self._courier.settle, partial(self._read_ahead, following))
+        taken, progress = time.time(), Progress(items, allowance=allowance, chores=chores)
         self._retry(self._cycle.run, progress)
         self._courier.post(progress.events, progress.receipts)
         postponed = progress.postponed

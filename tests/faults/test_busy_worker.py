@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from scheduler_worker.bus import Bus, open_bus
+from scheduler_worker.engine.placement.planner import Planner
 from scheduler_worker.ledger import LedgerUnavailableError
 from scheduler_worker.worker import loop
 from scheduler_worker.worker.cycle import Cycle
@@ -103,3 +104,30 @@ def test_a_request_with_patterns_is_not_read_before_its_turn(start_cell, monkeyp
     cell.publish([*REQUESTS[:3], costly, REQUESTS[4]])
     cell.add_worker()
     assert wait_until(lambda: read_by_then) == set("abce")
+
+
+@pytest.mark.parametrize("outages", [0, 1])
+def test_the_end_of_a_large_batch_is_planned_while_its_start_is_committed(
+    start_cell, broker_url, monkeypatch, outages
+):
+    def plan(planner, asked, *rest, real=Planner.plan, **options):
+        decision = real(planner, asked, *rest, **options)
+        if asked.request_id == "45":
+            committed_by_then.append(len(wait_until(cell.events)))
+            if len(committed_by_then) <= outages:
+                raise LedgerUnavailableError("away")
+        return decision
+
+    committed_by_then, hosts = [], [host(vcpu=50)]
+    requests = [request(str(number)) for number in range(60)]
+    monkeypatch.setattr(Planner, "plan", plan)
+    cell = start_cell(0, broker_url=broker_url, resend_after_s=3600)
+    cell.add_hosts(*hosts)
+    cell.publish(requests)
+    with listening(cell) as hear:
+        cell.add_worker()
+        heard = hear(60)
+    assert committed_by_then == [40, 45][: 1 + outages]
+    assert [event["request_id"] for event in heard] == [each["request_id"] for each in requests]
+    assert ["selections" in event for event in heard] == [True] * 50 + [False] * 10
+    assert findings(cell, hosts, requests, heard=heard) == []

@@ -40,12 +40,16 @@ class Mix:
         if len(self._uncounted) >= _MOST_UNCOUNTED:
             self._catch_up()
 
-    def commonest(self) -> dict[str, int]:
-        """In the order of their texts. Of two that are as common, the later text gets in."""
+    def read(self) -> None:
+        """Get the counts to start from now, rather than when they are first needed."""
         if self._read:
             for kind, count in self._read().items():
                 self._count(kind, count)
             self._read = None
+
+    def commonest(self) -> dict[str, int]:
+        """In the order of their texts. Of two that are as common, the later text gets in."""
+        self.read()
         self._catch_up()
         kinds = sorted([kind for count, kind in self._ranked[-MOST_KINDS:] if count > 0])
         return {kind: self._counts[kind] for kind in kinds}
