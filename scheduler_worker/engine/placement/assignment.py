@@ -101,7 +101,7 @@ def _cut(node: NodeHeld, name: str, amount: int, machine: Machine) -> bool:
     return name != MEMORY or not amount * 1024 % (ONE * node.get("page_kb", 1))
 
 
-@lru_cache(1024)
+@lru_cache(256)
 def _pin(
     cores: Cores, held: int, count: int, emulator: bool, policy: str, own: frozenset[int]
 ) -> tuple[list[int], list[int], list[int]]:

@@ -197,8 +197,9 @@ class Fits(dict[Block, Fit]):
         self._fit = partial(Fit, need, fleet=fleet, if_empty=if_empty)
         super().__init__({block: self._fit(block) for block in fleet.hardware.blocks.values()})
         self._hosts: Mask | None = None
-        self.nbytes = len(fleet.hosts) + (1 + len(need.devices)) * sum(
-            len(block) * (8 + 3 * block.shape.nodes + block.shape.devices) for block in self
+        self.nbytes = len(fleet.hosts) + sum(
+            len(block) * (1 + 2 * nodes + len(need.devices) * (nodes + devices))
+            for (nodes, _, devices), block in fleet.hardware.blocks.items()
         )
 
     def catch_up(self) -> None:
