@@ -69,12 +69,11 @@ def by_shape(rows: Rows, fleet: Fleet) -> list[Hosts]:
 def free_on(hosts: Hosts, kinds: Kinds, fleet: Fleet) -> Free:
     rows, block, columns, _ = hosts
     names = kinds.of_host.resources
-    amounts = _beside_free(names, fleet).take(rows, axis=0).T.copy()
-    for at, name in enumerate(names):
-        own = amounts[at]
-        own += fleet.hosts.column(name).free[rows]
-        if name == MEMORY and block and block.shape.page_sizes:
-            np.minimum(own, fleet.hardware.ordinary_free(rows), out=own)
+    amounts = np.array([fleet.hosts.column(name).free[rows] for name in names], np.int64)
+    amounts = amounts.reshape(len(names), len(rows)) + _beside_free(names, fleet)[rows].T
+    if block and block.shape.page_sizes and MEMORY in names:
+        memory = amounts[names.index(MEMORY)]
+        np.minimum(memory, fleet.hardware.ordinary_free(rows), out=memory)
     names = kinds.of_node.resources
     nodes = np.zeros((len(names), block.shape.nodes if block else 0, len(rows)), np.int64)
     devices = {}

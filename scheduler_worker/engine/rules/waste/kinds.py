@@ -22,8 +22,10 @@ MOST_RESOURCES = 8
 
 class Needs(NamedTuple):
     resources: tuple[str, ...]
+    asked: Rows
+    """For each kind, a column of the resources that it asks for: repeated, to make them as long."""
     inverses: Floats
-    """By resource and kind, one over the amount, which is infinite for none."""
+    """One over each of those amounts, with an axis for the hosts."""
 
 
 class DeviceNeeds(NamedTuple):
@@ -71,8 +73,16 @@ def of_node(kind: Kind) -> dict[str, int]:
 def _needs(kinds: Sequence[dict[str, int]]) -> Needs:
     asked = Counter(name for kind in kinds for name in kind)
     names = sorted(name for name, _ in asked.most_common(MOST_RESOURCES))
-    inverses = [[1 / kind[name] if kind.get(name) else np.inf for kind in kinds] for name in names]
-    return Needs(tuple(names), np.array(inverses, np.float32).reshape(len(names), len(kinds)))
+    # One that asks for none of them has the row that `room._times` adds after the last.
+    own = [
+        [(at, 1 / kind[name]) for at, name in enumerate(names) if kind.get(name)]
+        or [(len(names), 1.0)]
+        for kind in kinds
+    ]
+    depth = max(map(len, own), default=1)
+    pairs = np.array([(each * depth)[:depth] for each in own]).reshape(len(kinds), depth, 2).T
+    rows, inverses = pairs[0].astype(np.intp, "C"), pairs[1].astype(np.float32, "C")
+    return Needs(tuple(names), rows, inverses[:, :, None])
 
 
 def _device_needs(amounts: Floats) -> DeviceNeeds:

@@ -18,7 +18,7 @@ _ALMOST_ONE = np.float32(1 - 1e-6)
 
 def usable_room(before: Free, after: Free, places: Mask, kinds: Kinds) -> tuple[Floats, Floats]:
     """By kind and host, the room there is; and by kind, place and host, what would be left."""
-    room = _times(np.concatenate([before.amounts, after.amounts], -1), kinds.of_host)
+    room = _times(before.amounts, after.amounts, kinds.of_host)
     for name, devices in before.devices.items():
         needs = kinds.of_devices[name]
         both = (np.concatenate(pair, -1) for pair in zip(devices, after.devices[name], strict=True))
@@ -30,18 +30,20 @@ def usable_room(before: Free, after: Free, places: Mask, kinds: Kinds) -> tuple[
     return room[:, 0], room[:, 1:]
 
 
-def _times(free: Amounts, needs: Needs) -> Floats:
-    """By kind, as far as the scarcest resource goes."""
-    some = np.maximum(free.astype(np.float32), 0.5)  # zero times infinity is no number
-    times: Floats = (needs.inverses[:, :, None] * some[:, None]).min(axis=0, initial=PLENTY)
+def _times(before: Amounts, after: Amounts, needs: Needs) -> Floats:
+    """By kind, as far as the scarcest resource goes: all of `before`, and then all of `after`."""
+    free = np.empty((len(before) + 1, 2, *before.shape[1:]), np.float32)
+    free[:-1, 0], free[:-1, 1], free[-1] = before, after, PLENTY
+    each = free.reshape(len(free), -1).take(needs.asked, axis=0)
+    each *= needs.inverses
+    times: Floats = np.minimum.reduce(each, initial=PLENTY)
     return times
 
 
 def _on_nodes(before: Amounts, after: Amounts, places: Mask, kinds: Kinds) -> Floats:
     """By kind, state and host. The first state is the present one."""
-    resources, nodes, hosts = before.shape
-    free = np.concatenate([before, after], 1).reshape(resources, 2 * nodes * hosts)
-    times = _times(free, kinds.of_node)
+    _, nodes, hosts = before.shape
+    times = _times(before, after, kinds.of_node)
     times *= times >= _ALMOST_ONE
     was, left = times.reshape(len(times), 2, nodes, 1, hosts).transpose(1, 2, 0, 3, 4)
     parts = np.empty((nodes, len(times), 1 + places.shape[1], hosts), np.float32)
