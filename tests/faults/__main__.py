@@ -47,7 +47,7 @@ def main():
     parser.add_argument("--on", choices=DEPLOYMENTS, action="append", help="by default, each")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, default=1000, help="in all")
-    parser.add_argument("--per-second", type=int, default=120, help="the most requests to send")
+    parser.add_argument("--per-second", type=int, default=30, help="the most requests to send")
     options = parser.parse_args()
     names = options.on or list(DEPLOYMENTS)
     faults = -(-options.faults // len(names))

@@ -13,6 +13,7 @@ from threading import Event
 from typing import NamedTuple
 from unittest.mock import patch
 
+from conductor import ApiError
 from tests.faults.caller import PATIENCE_S
 from tests.faults.forks import ForkedCell
 from tests.faults.load import HOSTS, POOLS, QUOTAS, Tenant
@@ -45,7 +46,8 @@ def run(folder, deployment, *, seed, faults, requests, per_second):
         stack.enter_context(cell).start(workers=3)
         cell.add_conductor()
         record = Record(HOSTS, POOLS, QUOTAS, heard=[])
-        _define_fleet(cell)
+        # With timeouts this short, servers that start beside it can make a call fail.
+        wait_until(partial(_define_fleet, cell), PATIENCE_S, ignoring=ApiError)
         tenants = {
             name: Tenant(name, cell, record, Random(f"{seed}{name}"))
             for name in (f"t{n}" for n in range(_TENANTS))
@@ -126,6 +128,7 @@ def _define_fleet(cell):
     cell.add_hosts(*HOSTS)
     for project, limits in QUOTAS.items():
         cell.client.put_quota(project, limits)
+    return True
 
 
 def _listen(source, record, callers, finished):

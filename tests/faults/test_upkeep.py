@@ -80,11 +80,11 @@ def test_a_slow_backlog_is_not_sent_again(rig):
 
 
 def test_while_a_slow_worker_holds_the_whole_queue_one_request_goes_again(rig):
-    rig.accept("ab")
-    held = rig.take(2)
+    rig.accept("abcd")  # as many as RabbitMQ hands a consumer, so it takes no copy too
+    held = rig.take(4)
     wait_until(lambda: rig.bus.backlog() == 0)
     assert rig.resent() == rig.resent() == 1
-    assert rig.finish(held) == ["a", "b"]
+    assert rig.finish(held) == list("abcd")
     assert rig.resent() == 1
 
 

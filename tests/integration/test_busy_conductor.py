@@ -110,7 +110,7 @@ def test_a_long_waiting_line_delays_only_its_own_tail(full, stall):
     def submit():
         full.client.call("POST", "placement-batches", body={"requests": [*line, tail]})
 
-    go_on = stall(waiters, "_would_end", submit, lambda w, _: w.request_id == tail["request_id"])
+    go_on = stall(waiters, "_prospect", submit, lambda w, _: w.request_id == tail["request_id"])
     assert room_reaches_a_waiting_request(full)
     assert result(ask(full, "gives-up", wait_s=0.1)) == "no_capacity"
     go_on.set()

@@ -6,9 +6,11 @@ import pytest
 
 from scheduler_worker.engine.placement.planner import Planner
 from scheduler_worker.ledger import backlogs, requests
-from scheduler_worker.worker import fairness
+from scheduler_worker.worker import fairness, loop
 from tests.support.servers import wait_until
 from tests.support.shorthand import hosts, outcome, request, result
+
+GLANCE_S = loop._GLANCE_S
 
 
 @pytest.fixture
@@ -25,6 +27,8 @@ def planned(monkeypatch):
 
     def plan(planner, request, *args, real=Planner.plan, **options):
         order.append(request.instance_ids[0])
+        if order[-1] == "quiet":
+            monkeypatch.setattr(loop, "_GLANCE_S", GLANCE_S)
         return real(planner, request, *args, **options)
 
     monkeypatch.setattr(fairness, "time", Clock)
@@ -43,8 +47,10 @@ def submit(cell, bodies):
 
 @pytest.mark.parametrize("straight_to_the_queue", [False, True])
 def test_a_request_behind_a_flood_waits_for_one_of_it(
-    start_cell, broker_url, planned, straight_to_the_queue
+    start_cell, broker_url, planned, straight_to_the_queue, monkeypatch
 ):
+    # Until the quiet one is planned, so that a slow broker does not look like an empty queue.
+    monkeypatch.setattr(loop, "_GLANCE_S", 3)
     cell = start_cell(workers=0, broker_url=broker_url, batch_size=8)
     cell.add_hosts(*hosts(4))
     bodies = [*flood("noisy", 20), request("quiet")]
@@ -56,7 +62,7 @@ def test_a_request_behind_a_flood_waits_for_one_of_it(
 
     wait_until(lambda: len(cell.events()) == len(bodies))
     assert {event["type"] for event in cell.events()} == {"placement.selected"}
-    # The worker may glance at the queue before the broker has passed on its next messages.
+    # It came in the queue's third batch, and a backlog gets a turn after each.
     assert planned.index("quiet") <= 3
     assert [name for name in planned if name != "quiet"] == [f"noisy-costly-{n}" for n in range(20)]
     wait_until(lambda: not cell.ledger.client.keys(cell.ledger.key("backlog*")))

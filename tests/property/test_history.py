@@ -5,7 +5,7 @@ from dataclasses import replace
 from hypothesis import given, settings
 
 from scheduler_worker.contract import Request
-from scheduler_worker.engine.placement.planner import Planner
+from scheduler_worker.engine.analysis.making_room import Adviser
 from scheduler_worker.worker.rendering import render_outcome
 from tests.property import generators, reference
 from tests.property.engine import Follower, fresh, plan
@@ -57,7 +57,7 @@ def test_a_long_used_fleet_answers_as_a_fresh_one(rng):
 def test_a_batch_is_decided_as_its_requests_would_be_singly(rng):
     catalogue = rng.sample(generators.GROUPS, 3)
     state = generators.fleet(rng, 5, catalogue)
-    planner = Planner(fresh(state))
+    planner = Adviser(fresh(state))
     first, second = (generators.request(rng, [], catalogue) for _ in range(2))
     for step in range(12):
         # Requests that differ in one field are those that a cache could take for each other.

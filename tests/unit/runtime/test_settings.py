@@ -100,7 +100,7 @@ def test_a_missing_file_is_named(tmp_path):
         ("batchsize = 1", "unknown batchsize; did you mean batch_size?"),
         ("SCHEDULER_CELL = 'a'", "did you mean cell?"),
         ("[scheduler]\ncell = 'a'", "unknown scheduler; known: cell, redis_url"),
-        ("strategy = 'binpack'", "strategy: Input should be 'spread' or 'pack'"),
+        ("strategy = 'binpack'", "strategy: Input should be 'spread', 'pack' or 'least-waste'"),
         (
             "[weights]\nram = 1",
             f"unknown weigher 'ram'; known: {', '.join(each.id for each in WEIGHERS)}",
