@@ -96,6 +96,7 @@ def findings(page):
     return page.evaluate(FINDINGS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "colours"), [(WIDE, "light"), (NARROW, "dark")])
 def test_every_page_fits_its_window_and_passes_the_accessibility_checker(page, size, colours):
     page.set_viewport_size(size)

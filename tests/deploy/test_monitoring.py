@@ -26,6 +26,8 @@ from tests.deploy.shipped import (
 )
 from tests.support.servers import accepts, free_port, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 class Prometheus:
     def __init__(self, url, http):

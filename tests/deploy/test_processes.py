@@ -9,6 +9,8 @@ import pytest
 from conductor import Client
 from tests.deploy.shipped import example, pod_container, unit_command
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "operator-0123456789abcdef"
 
 

@@ -14,6 +14,8 @@ from tests.faults.small import findings, host, listening, request
 from tests.support.servers import wait_until
 from tests.support.shorthand import rule
 
+pytestmark = pytest.mark.slow
+
 REQUESTS = [request(name) for name in "abcde"]
 
 

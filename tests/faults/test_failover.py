@@ -13,6 +13,8 @@ from tests.faults.clusters import ReplicatedRedis
 from tests.faults.small import findings, host, listening, refusal, request
 from tests.support.servers import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def servers(tmp_path):

@@ -3,9 +3,13 @@
 import json
 import shutil
 
+import pytest
+
 from scheduler_worker.bus import open_bus
 from tests.faults.small import findings, host, listening, request
 from tests.support.servers import wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def restart(server, meanwhile):

@@ -8,6 +8,8 @@ from tests.faults.relay import Relay
 from tests.faults.small import findings, host, listening, refusal, request
 from tests.support.servers import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def to_ledger(redis_server):

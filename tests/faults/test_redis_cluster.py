@@ -15,6 +15,8 @@ from tests.faults.shards import RedisCluster
 from tests.support.by_hand import ByHand
 from tests.support.shorthand import group, hosts, request, result
 
+pytestmark = pytest.mark.slow
+
 NO_BROKER = {"broker_url": "amqp://127.0.0.1"}
 """These tests take a worker's steps by hand, and connect to none."""
 APART = [group("anti-affinity")]

@@ -3,6 +3,8 @@ import pytest
 from tests.faults import harness
 from tests.faults.deployments import Single
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("broker", ["redis", "rabbit"])

@@ -19,7 +19,11 @@ def planned(monkeypatch):
     order = []
 
     class Clock:
-        monotonic = time.monotonic
+        time = time.time
+
+        @staticmethod
+        def monotonic():
+            return time.monotonic() + Clock.thread_time()
 
         @staticmethod
         def thread_time():
@@ -32,6 +36,7 @@ def planned(monkeypatch):
         return real(planner, request, *args, **options)
 
     monkeypatch.setattr(fairness, "time", Clock)
+    monkeypatch.setattr(loop, "time", Clock)
     monkeypatch.setattr(Planner, "plan", plan)
     return order
 
@@ -62,7 +67,7 @@ def test_a_request_behind_a_flood_waits_for_one_of_it(
 
     wait_until(lambda: len(cell.events()) == len(bodies))
     assert {event["type"] for event in cell.events()} == {"placement.selected"}
-    # It came in the queue's third batch, and a backlog gets a turn after each.
+    # The backlog gets a turn whenever the queue has had a second.
     assert planned.index("quiet") <= 3
     assert [name for name in planned if name != "quiet"] == [f"noisy-costly-{n}" for n in range(20)]
     wait_until(lambda: not cell.ledger.client.keys(cell.ledger.key("backlog*")))

@@ -45,6 +45,7 @@ def dev_env(request, shared_data, tmp_path):
         dev.stop()
 
 
+@pytest.mark.slow
 def test_four_workers_place_a_real_sequence(dev_env, shared_data):
     hosts, requests = (shared_data / "huawei" / f"{n}.jsonl" for n in ("hosts", "requests-c1"))
 

@@ -13,6 +13,8 @@ from schemathesis.specs.openapi import checks
 from tests.support.access import vm
 from tests.support.examples import examples
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = examples(12)
 """Of each route, in each mode. A batch is slow to make up, and is only a list of requests."""
 CHECKS = [

@@ -15,6 +15,8 @@ from scheduler_worker.runtime.settings import Settings
 from tests.support.access import vm
 from tests.support.servers import RabbitServer, RedisServer, accepts, free_port, wait_until
 
+pytestmark = pytest.mark.slow
+
 PASSWORD = "s3cr3t/@:;?%41"
 QUOTED = quote(PASSWORD, safe="")
 

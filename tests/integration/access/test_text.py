@@ -77,6 +77,7 @@ def test_names_make_no_metric_series(cell):
     assert "marked" not in series()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["json", "text"])
 def test_nobody_forges_a_line(start_processes, form):
     cell = start_processes(log_format=form)

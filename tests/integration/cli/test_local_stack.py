@@ -50,6 +50,7 @@ def is_running(process):
     return False
 
 
+@pytest.mark.slow
 def test_nothing_outlives_dev_however_it_ends_and_its_data_survives(tmp_path):
     folder = tmp_path / "data"
     with dev(folder, tmp_path / "first.log", workers=1) as (process, client):
