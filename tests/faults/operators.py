@@ -33,7 +33,7 @@ _INSTANCE_PATCHES = [
     {"groups": None},
     *({"project": name, "groups": None} for name in ("small", "default")),
 ]
-_MOST_RULES, _MOST_LARGE_VMS, _PAUSE_S = 3, 12, 0.15
+_MOST_RULES, _MOST_LARGE_VMS, _MOST_TRIES, _PAUSE_S = 3, 12, 30, 0.15
 
 
 class _Operator(Caller):
@@ -147,8 +147,9 @@ class Drainer(_Operator):
             return
         seen, deadline = None, math.inf
         while (found := self.call("GET", path)[1])["state"] == "running":
-            if found["progressed"] != seen:
-                seen, deadline = found["progressed"], time.monotonic() + PATIENCE_S
+            # A request counts even if the tenants get its room first, but not without end.
+            if (progress := (found["progressed"], min(found["requests"], _MOST_TRIES))) != seen:
+                seen, deadline = progress, time.monotonic() + PATIENCE_S
             assert time.monotonic() < deadline, f"It is not carried on: {found}"
             if found["waiting_for"] == "room":
                 self.call("DELETE", path)
