@@ -1,26 +1,21 @@
 """RabbitMQ: a quorum queue, publisher confirms and heartbeats."""
 
+import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache, partial
-from io import BytesIO
+from functools import partial
 from typing import Any
 
-from amqp import Message, spec
-from amqp.method_framing import frame_writer
-from amqp.serialization import dumps
-
+from scheduler_worker.bus.amqp_frames import framed
 from scheduler_worker.bus.base import TAKE_BYTES, Bus, Delivery, Outgoing, sent_time
 from scheduler_worker.bus.errors import BusBlockedError
 from scheduler_worker.bus.quorum import dead_queue, declare_request_queues
 
-_LONGEST_CORRELATION_ID = 255
-"""In bytes; a request ID may have as many characters."""
 _BATCHES_UNACKNOWLEDGED = 4
 """The three that a worker has in hand, and one on its way."""
-_BYTES_PER_WRITE = 16 << 10
 _BYTES_READ_AHEAD = 4 << 10
+_KNOWN_ALIVE_S = 1.0
 
 
 class AmqpBus(Bus):
@@ -43,6 +38,7 @@ class AmqpBus(Bus):
         self._unconfirmed: set[int] = set()
         self._refused = 0
         self._blocked = False
+        self._checked_at = 0.0
 
         self._publisher = channel = self._connect().channel()
         self._exchange.declare(channel=channel)
@@ -94,9 +90,10 @@ class AmqpBus(Bus):
         return +Counter({"": self._await_confirms()})
 
     def _publish(self, exchange: str, messages: Sequence[Outgoing]) -> None:
-        self._check_unblocked()
+        if self._blocked or time.monotonic() > self._checked_at + _KNOWN_ALIVE_S:
+            self._check_unblocked()
         self._refused = 0
-        for count, frames in _framed(self._publisher, exchange, messages):
+        for count, frames in framed(self._publisher, exchange, messages):
             self._unconfirmed.update(range(self._published + 1, self._published + count + 1))
             self._published += count
             self._publisher.connection.transport.write(frames)
@@ -129,6 +126,7 @@ class AmqpBus(Bus):
                 self._publisher.connection.drain_events(timeout=0)
         for connection in self._connections:
             connection.heartbeat_check()
+        self._checked_at = time.monotonic()
 
     def _check_unblocked(self) -> None:
         self._keep_alive()
@@ -166,33 +164,3 @@ def _read_ahead(transport: Any) -> None:
     """py-amqp would make nine system calls for each message. It keeps what it has read too much."""
     receive = transport._quick_recv
     transport._quick_recv = lambda size: receive(size + _BYTES_READ_AHEAD)
-
-
-def _framed(
-    channel: Any, exchange: str, messages: Sequence[Outgoing]
-) -> Iterator[tuple[int, bytes]]:
-    """Runs of messages as they go on the wire, each with its count.
-
-    `basic_publish` would make four system calls for each message, and wake the broker for each.
-    """
-    frames, count = BytesIO(), 0
-    write = frame_writer(channel.connection, frames)
-    # A request must reach its queue; an event may well have no subscriber.
-    method = cache(lambda key: dumps("Bssbb", (0, exchange, key, not exchange, False)))
-    for position, each in enumerate(messages, 1):
-        message = Message(
-            each.body,
-            content_type=each.content_type,
-            content_encoding=each.content_encoding,
-            application_headers=each.headers,
-            delivery_mode=2,
-        )
-        if each.correlation_id and len(each.correlation_id.encode()) <= _LONGEST_CORRELATION_ID:
-            message.properties["correlation_id"] = each.correlation_id
-        write(1, channel.channel_id, spec.Basic.Publish, method(each.routing_key), message)
-        count += 1
-        if frames.tell() > _BYTES_PER_WRITE or position == len(messages):
-            yield count, frames.getvalue()
-            frames.seek(0)
-            frames.truncate()
-            count = 0

@@ -163,6 +163,9 @@ class Bus(Link):
         with self._talking():
             return self._send_events(messages, meanwhile)
 
+    def expect_events(self) -> None:
+        """Do now what can be done to speed a `publish_events` that is to follow at once."""
+
     def backlog(self) -> int:
         """How many messages wait in the request queue. It also keeps the connection alive."""
         with self._talking():

@@ -3,6 +3,7 @@
 Any kombu producer or consumer works with it.
 """
 
+import time
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -15,16 +16,27 @@ from redis import ResponseError
 from scheduler_worker.bus.base import Bus, Delivery, Outgoing
 from scheduler_worker.bus.errors import is_mismatch
 from scheduler_worker.bus.leases import LeasedQueue
-from scheduler_worker.bus.topics import bindings
+from scheduler_worker.bus.topics import Binding, bindings
 from scheduler_worker.runtime.ids import new_id
 
 _SHORT_QUEUE = 32
 """A queue with no more unread events than this is keeping up, and is not measured."""
 _SHARE_OF_MAXMEMORY = 0.1
+_MAXMEMORY_FRESH_S, _BINDINGS_FRESH_S = 1.0, 0.005
 
 
 class RedisBus(Bus):
+    def expect_events(self) -> None:
+        if self._connections:
+            with self._talking():
+                self._bound = bindings(self._channel, self._redis, self._exchange.name)
+                self._bound_until = time.monotonic() + _BINDINGS_FRESH_S
+
     def _open(self) -> None:
+        self._bound: list[Binding] = []
+        self._bound_until = 0.0
+        """Until when the next publishing may go by `_bound`."""
+        self._most = self._most_until = 0.0
         self._channel = channel = self._connect().default_channel
         self._exchange.declare(channel=channel)
         self._requests = LeasedQueue(channel, self._queue, self._settings.resend_after_s)
@@ -34,6 +46,7 @@ class RedisBus(Bus):
         self._replicas = self._settings.wait_replicas if is_ledger else 0
 
     def _take(self, limit: int, timeout: float) -> list[Delivery]:
+        self._bound_until = 0  # whoever subscribes and then sends a request must get its event
         return self._requests.take(limit, timeout)
 
     def _ack(self, but_last: int) -> None:
@@ -51,7 +64,8 @@ class RedisBus(Bus):
         # First all that needs no answer, since this Redis may be the ledger, and busy committing.
         wrapped = [_wrap(exchange, each) for each in messages]
         meanwhile()
-        bound = bindings(self._channel, self._redis, exchange)
+        is_fresh, self._bound_until = time.monotonic() < self._bound_until, 0
+        bound = self._bound if is_fresh else bindings(self._channel, self._redis, exchange)
         routes = {key: {each.queue for each in bound if each.matches(key)} for key in keys}
         by_queue: dict[str, list[bytes]] = {}
         for each, envelope in zip(messages, wrapped, strict=True):
@@ -85,7 +99,9 @@ class RedisBus(Bus):
 
     def _drop_oldest(self, queue: str, length: int) -> int:
         """Cut a subscriber's queue down to its share of memory. Returns how many events went."""
-        size, most = self._redis.memory_usage(queue, samples=0) or 0, self._most_queue_bytes()
+        if (now := time.monotonic()) > self._most_until:
+            self._most, self._most_until = self._most_queue_bytes(), now + _MAXMEMORY_FRESH_S
+        size, most = self._redis.memory_usage(queue, samples=0) or 0, self._most
         if size <= most:
             return 0
         kept = max(1, int(length * most / size))

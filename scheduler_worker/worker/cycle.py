@@ -1,8 +1,7 @@
 """One batch, from requests to committed outcomes: look, plan, commit, and again for what lost."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -62,8 +61,9 @@ class Cycle:
         self._reporter = Reporter(metrics, ledger.settings.narrow_share)
         self.mirror = Mirror(ledger)
         self.contention = Contention()
-        self._unplanned: Iterator[Planned] = iter(())
+        self._parts: Iterator[list[Planned]] = iter(())
         """It plans the rest of the batch."""
+        self._timings: list[float] = []
 
     def run(self, progress: Progress) -> None:
         """Decide as many requests as a few rounds allow."""
@@ -94,35 +94,58 @@ class Cycle:
         world.own_share = self.contention.own_share(world.fleet)
         if at_first:
             world.mix.read()  # or the first part could be counted twice
-        self._unplanned = self._plan_each(items, allowance, world)
-        return list(islice(self._unplanned, at_first))
+        self._parts = self._plan_parts(items, at_first, allowance, world)
+        return next(self._parts)
 
-    def _plan_each(
-        self, items: Sequence[WorkItem], allowance: Allowance | None, world: World
-    ) -> Iterator[Planned]:
-        planner, at = Adviser(world, FOR_A_BATCH), timestamp(world.fleet.now)
-        cell = self._ledger.settings.cell
-        has_room = self.mirror.pending < self._ledger.settings.max_pending
-        planned, answered = [], set(self.mirror.answered)
-        for item in allowance.within(items) if allowance else items:
-            if item.request_id in answered:
-                planned.append(repeat(item))
-            else:
-                if item.request_id:
-                    answered.add(item.request_id)
-                may_wait = has_room or item.sent is not None
-                decision = self._decide(item, planner, may_wait)
-                planned.append(prepare(item, decision, world, at, cell=cell, may_wait=may_wait))
-            yield planned[-1]
-        self._reporter.note_narrow_rules(planned, world)
+    def _plan_parts(
+        self,
+        items: Sequence[WorkItem],
+        at_first: int | None,
+        allowance: Allowance | None,
+        world: World,
+    ) -> Iterator[list[Planned]]:
+        decisions = self._decide_each(allowance.within(items) if allowance else items, world)
+        at, cell = timestamp(world.fleet.now), self._ledger.settings.cell
+        for count in (at_first, None):
+            # One step for all and then the next: each then stays in the processor's caches.
+            mark = world.mark()
+            try:
+                decided = list(islice(decisions, count))
+            except LedgerUnavailableError:
+                world.undo_to(mark)  # the mirror must keep only what is committed
+                raise
+            planned = [
+                prepare(item, decision, world, at, cell=cell, may_wait=self._may_wait(item))
+                if decision
+                else repeat(item)
+                for item, decision in decided
+            ]
+            for seconds in self._timings:
+                self._metrics.decision.observe(seconds)
+            self._timings.clear()
+            self._reporter.note_narrow_rules(planned, world)
+            yield planned
+
+    def _decide_each(
+        self, items: Iterable[WorkItem], world: World
+    ) -> Iterator[tuple[WorkItem, Decision | None]]:
+        """None for a request that has an outcome already."""
+        planner, answered = Adviser(world, FOR_A_BATCH), set(self.mirror.answered)
+        for item in items:
+            is_new = item.request_id not in answered
+            if item.request_id:
+                answered.add(item.request_id)
+            yield item, self._decide(item, planner) if is_new else None
+
+    def _may_wait(self, item: WorkItem) -> bool:
+        return item.sent is not None or self.mirror.pending < self._ledger.settings.max_pending
 
     def commit(self, planned: Sequence[Planned], progress: Progress) -> None:
         planned, proposals = list(planned), [each.proposal for each in planned]
 
         def work(chores: Chores) -> None:
-            with suppress(LedgerUnavailableError):  # what is left unplanned is postponed
-                planned.extend(self._unplanned)
-            if rest := planned[len(proposals) :]:
+            if rest := self._plan_the_rest():
+                planned.extend(rest)
                 proposals.extend([each.proposal for each in rest])
             else:
                 chores.read_ahead()
@@ -145,21 +168,27 @@ class Cycle:
                 self._learn(each, result)
                 progress.items.append(each.item)
 
-    def _decide(self, item: WorkItem, planner: Planner, may_wait: bool) -> Decision:
+    def _plan_the_rest(self) -> list[Planned]:
+        try:
+            return next(self._parts, [])
+        except LedgerUnavailableError:
+            return []  # they are postponed
+
+    def _decide(self, item: WorkItem, planner: Planner) -> Decision:
         if item.refusal or item.request is None:
             return Decision(project=item.project, refusal=item.refusal)
+        may_wait = self._may_wait(item)
         started, mark = time.perf_counter(), planner.world.mark()
         try:
             decision = planner.plan(item.request, item.disputed_hosts, may_wait=may_wait)
         except LedgerUnavailableError:
-            planner.world.undo_to(mark)
             raise  # while it read a host's VMs
         except Exception:
             log.exception("the engine failed", request_id=item.request_id)
             planner.world.undo_to(mark)
             refusal = Refusal(Reason.INTERNAL_ERROR, "The scheduler failed on this request")
             return Decision(project=item.project, refusal=refusal)
-        self._metrics.decision.observe(time.perf_counter() - started)
+        self._timings.append(time.perf_counter() - started)
         if item.disputed_hosts and not decision.choices:
             # A host that the ledger refused might have done, so lack of room would be untrue.
             return Decision(project=decision.project, refusal=_disagreement(item))

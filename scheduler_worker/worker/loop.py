@@ -151,6 +151,8 @@ class Worker:
     def _read_ahead(self, following: list[WorkItem]) -> None:
         """Validate the next batch, but for what could be costly: that waits for its allowance."""
         items, size = following or self._courier.upcoming(), self._settings.batch_size
+        if not items:
+            self._courier.expect_events()
         items[:size] = [
             item if item.may_have_patterns else validated(item) for item in items[:size]
         ]

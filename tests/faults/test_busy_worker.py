@@ -129,7 +129,7 @@ def test_the_end_of_a_large_batch_is_planned_while_its_start_is_committed(
     with listening(cell) as hear:
         cell.add_worker()
         heard = hear(60)
-    assert committed_by_then == [40, 45][: 1 + outages]
+    assert committed_by_then == [40] * (1 + outages)
     assert [event["request_id"] for event in heard] == [each["request_id"] for each in requests]
     assert ["selections" in event for event in heard] == [True] * 50 + [False] * 10
     assert findings(cell, hosts, requests, heard=heard) == []

@@ -9,6 +9,7 @@ from scheduler_worker.contract.hosts import Inventory
 from scheduler_worker.engine.state.arrays import UNLIMITED, Amounts, Mask, Rows
 
 _MOST_IN_32_BITS = 2**31 - 1
+_MOST_ANSWERS = 8
 
 
 class Stock(NamedTuple):
@@ -54,12 +55,17 @@ class Column:
         self.free[np.fromiter(used, np.intp)] -= np.fromiter(used.values(), np.int64)
         self._room = np.minimum(self.spare(), _MOST_IN_32_BITS).astype(np.int32)
         """`spare`, kept ready and capped to 32 bits, which halves the time to compare with it."""
+        self._answers: dict[int, Mask] = {}
+        """Those of `has_room`, kept while rows change only above the most that was asked."""
+        self._most_asked = 0
 
     def rearrange(self, sources: Rows) -> None:
         """Each row takes the values of the old row that `sources` gives; -1 makes it blank."""
         blank = Column(1, {}, {})
         for name, array in vars(self).items():
-            setattr(self, name, np.append(array, getattr(blank, name))[sources])
+            if isinstance(array, np.ndarray):
+                setattr(self, name, np.append(array, getattr(blank, name))[sources])
+        self._forget_answers()
 
     def set_stock(self, row: int, stock: Stock | None, used: int) -> None:
         self.present[row] = stock is not None
@@ -70,6 +76,8 @@ class Column:
         capacity, largest, floor = stock
         self.free[row] = free = capacity - used
         spare = free - floor if free - floor < largest else largest  # `min` is far slower
+        if (most := self._most_asked) and (spare < most or self._room.item(row) < most):
+            self._forget_answers()
         self._room[row] = _MOST_IN_32_BITS if spare > _MOST_IN_32_BITS else spare * (spare > 0)
 
     def spare(self) -> Amounts:
@@ -78,4 +86,14 @@ class Column:
         return spare
 
     def has_room(self, amount: int) -> Mask:
-        return (self._room if amount <= _MOST_IN_32_BITS else self.spare()) >= amount
+        """The answer is shared, so do not change it."""
+        if (answer := self._answers.get(amount)) is None:
+            answer = (self._room if amount <= _MOST_IN_32_BITS else self.spare()) >= amount
+            if len(self._answers) < _MOST_ANSWERS:
+                self._answers[amount] = answer
+                if amount > self._most_asked:
+                    self._most_asked = amount
+        return answer
+
+    def _forget_answers(self) -> None:
+        self._answers, self._most_asked = {}, 0

@@ -61,7 +61,7 @@ def _masks(demand: Demand, world: World) -> Iterator[Mask]:
         passes = fleet.hosts.column(resource).has_room(amount)
         if resource in fleet.pools.resources:
             roomy = supply.pool_spare(demand, resource, fleet) >= amount
-            passes |= supply.drawing_on(roomy, resource, fleet)
+            passes = passes | supply.drawing_on(roomy, resource, fleet)
         yield passes
 
 
