@@ -26,12 +26,6 @@ _MAXMEMORY_FRESH_S, _BINDINGS_FRESH_S = 1.0, 0.005
 
 
 class RedisBus(Bus):
-    def expect_events(self) -> None:
-        if self._connections:
-            with self._talking():
-                self._bound = bindings(self._channel, self._redis, self._exchange.name)
-                self._bound_until = time.monotonic() + _BINDINGS_FRESH_S
-
     def _open(self) -> None:
         self._bound: list[Binding] = []
         self._bound_until = 0.0
@@ -44,6 +38,12 @@ class RedisBus(Bus):
         # An event that the ledger marks as published must outlive a failover as that mark does.
         is_ledger = self._settings.broker == self._settings.redis_url.get_secret_value()
         self._replicas = self._settings.wait_replicas if is_ledger else 0
+
+    def expect_events(self) -> None:
+        if self._connections:
+            with self._talking():
+                self._bound = bindings(self._channel, self._redis, self._exchange.name)
+                self._bound_until = time.monotonic() + _BINDINGS_FRESH_S
 
     def _take(self, limit: int, timeout: float) -> list[Delivery]:
         self._bound_until = 0  # whoever subscribes and then sends a request must get its event

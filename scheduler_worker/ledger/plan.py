@@ -29,15 +29,15 @@ class Plan(TypedDict):
 def make_plan(
     instance_ids: Sequence[str], revisions: Sequence[int], holdings: Sequence[Holding], fleet: Fleet
 ) -> Plan:
-    plan: Plan = {"changes": [], "owners": {}}
+    changes: list[Change] = []
+    owners: dict[str, int] = {}
     for name, revision, new in zip(instance_ids, revisions, holdings, strict=True):
-        plan["changes"].append({"instance_id": name, "revision": revision, "allocation": new})
+        changes.append({"instance_id": name, "revision": revision, "allocation": new})
         if isinstance(new, dict):
             for owner in new.get("target", new["site"])["charges"]:
                 if (table := fleet.table_of(owner)) is not None:
-                    row = table.rows[owner.partition("/")[2]]
-                    plan["owners"][owner] = table.revision.item(row)
-    return plan
+                    owners[owner] = table.revision.item(table.rows[owner.partition("/")[2]])
+    return {"changes": changes, "owners": owners}
 
 
 def edit_plan(instance_id: str, new: Allocation, fleet: Fleet, change: Json) -> Plan:

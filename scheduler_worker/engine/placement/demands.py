@@ -1,6 +1,6 @@
 """From a request to a demand for each instance, with its action and stored record applied."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -159,8 +159,8 @@ def _for_new(request: Request, world: World, excluded: Mapping[str, str]) -> lis
     for name in request.instance_ids:
         if name in world.instances:
             raise InvalidRequestError(f"Instance {name} is already placed")
-    groups = [membership(group) for group in request.groups]
-    check_group_rules(request.project, groups, world)
+    if groups := [*map(membership, request.groups)]:
+        check_group_rules(request.project, groups, world)
     resources, layout = _size(*request.resources.items()).copy(), None
     if request.numa or request.devices:
         layout = layout_of(request)
@@ -271,8 +271,8 @@ def _keeps_its_hardware(demand: Demand, stored: Layout | None, fleet: Fleet) -> 
     return not (need and machine) or trimmed(source, need, machine) is not None
 
 
-def _conditions(constraints: Iterable[Constraint]) -> tuple[Condition, ...]:
-    return tuple(map(Condition, constraints))
+def _conditions(constraints: Sequence[Constraint]) -> tuple[Condition, ...]:
+    return tuple(map(Condition, constraints)) if constraints else ()
 
 
 def read_rules(allocation: Allocation, fleet: Fleet) -> StoredRules:

@@ -41,11 +41,9 @@ class _Shares:
             for resource, capacity in capacities.items()
         }
         """For each resource, what one thousandth of it adds to a host's mean."""
-        self.nbytes = len(hosts) * (8 + 8 * len(capacities))
+        self.nbytes = len(hosts) * (4 + 8 * len(capacities))
         self._changes = hosts.changes
         self._free = self._compute()
-        # NumPy takes the maximum of two arrays four times as fast as that of an array and a number.
-        self._zeros = np.zeros(len(hosts), np.float32)
 
     def taken_by(self, needs: dict[str, int]) -> Scores:
         taken = np.zeros(len(self._hosts))
@@ -55,8 +53,8 @@ class _Shares:
 
     def left_after(self, taken: Scores) -> Scores:
         self._catch_up()
-        left: Scores = self._free - taken
-        return np.maximum(left, self._zeros, out=left)
+        gone: Scores = np.minimum(taken, self._free)  # so that none is left below zero
+        return np.subtract(self._free, gone, out=gone)
 
     def _catch_up(self) -> None:
         hosts = self._hosts
