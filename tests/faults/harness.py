@@ -152,7 +152,7 @@ def _settle(cell, record):
 
     for child in (*cell.conductors, *cell.workers):
         cell.wait_ready(child.url)
-    wait_until(is_quiet, what="the last holds")
+    wait_until(is_quiet, what="the last holds", ignoring=ApiError)
     record.events = cell.events()
     record.owners = [
         each for kind in ("hosts", "pools", "quotas") for each in cell.client.items(kind)

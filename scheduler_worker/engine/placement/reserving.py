@@ -15,6 +15,7 @@ from scheduler_worker.engine.rules.plugins import PluginError
 from scheduler_worker.engine.state.allocation import (
     HOST,
     ONE,
+    PROJECT,
     Allocation,
     Charges,
     Site,
@@ -181,7 +182,7 @@ class Reserving:
         binding = [each for each in first.groups if POLICIES[each["policy"]].binds_members]
         for request_id, other in world.reservations.items() if binding and not first.source else ():
             for place in other["places"] if other["project"] == first.project else ():
-                site = Site(**{**place["site"], "charges": {}})
+                site = Site(**{**place["site"], "charges": {PROJECT + first.project: {}}})
                 if groups := [each for each in binding if each["name"] in site.get("domains", ())]:
                     member = Allocation(project=first.project, site=site, groups=groups)
                     world.set(holder(request_id, place), member)
