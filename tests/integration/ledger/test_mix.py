@@ -55,6 +55,17 @@ def test_a_claim_that_loses_a_race_is_not_counted(rig):
     assert mix(rig) == {"0/0/vcpu/1000": 1}
 
 
+def test_the_end_of_a_batch_reads_the_same_although_its_start_is_committed(rig):
+    rig.define(host("h1"))
+    rig.ask(request("old", resources={"vcpu": 1}))
+    jobs = rig.accept(*(request(name, resources={"vcpu": 1}) for name in "ab"))
+    start = rig.cycle.plan(jobs, at_first=1)
+    world = rig.cycle.mirror._world
+    rig.cycle.commit(start, Progress([]))
+    assert instances.residents(rig.ledger, ["h1"]) == ["a", "old"]
+    assert (world.mix.commonest(), world.residents(["h1"])) == ({"0/0/vcpu/1000": 2}, ["old"])
+
+
 def test_the_audit_finds_wrong_counts_and_mends_them_although_vms_arrive(rig):
     rig.define(*hosts(1))
     rig.ask(request("a", resources={"vcpu": 1}))
