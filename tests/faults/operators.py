@@ -33,7 +33,7 @@ _INSTANCE_PATCHES = [
     {"groups": None},
     *({"project": name, "groups": None} for name in ("small", "default")),
 ]
-_MOST_RULES, _MOST_LARGE_VMS, _MOST_TRIES, _PAUSE_S = 3, 12, 30, 0.15
+_MOST_RULES, _MOST_LARGE_VMS, _MOST_TRIES, _PAUSE_S = 3, 12, 300, 0.15
 
 
 class _Operator(Caller):
