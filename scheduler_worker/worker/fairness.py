@@ -22,6 +22,7 @@ _FOR_A_BATCH_S = 0.1
 _FOR_A_REQUEST_S = 0.002
 """Several times what an ordinary request takes, so that no number of those uses it up."""
 _COMMITTING_AN_INSTANCE_S = 0.00005
+_MOST_DEBTORS = 1000
 _LOOK_EVERY_S = 1.0
 """For backlogs that another worker made."""
 
@@ -29,18 +30,29 @@ _LOOK_EVERY_S = 1.0
 class Allowance:
     """The CPU time that each step of a batch may take."""
 
-    def __init__(self) -> None:
+    def __init__(self, debts: dict[str | None, float]) -> None:
+        """`debts` outlive the batch: by project, what its requests have taken beyond their due.
+
+        Large requests come a few to a batch, so a flood of them might never overdraw one.
+        """
         self.overdrawn_by: WorkItem | None = None
+        self._debts = debts
+        if len(debts) > _MOST_DEBTORS:
+            debts.clear()
 
     def within(self, items: Sequence[WorkItem]) -> Iterator[WorkItem]:
         """As many as there is time for, and at least one. It counts what the caller does."""
-        deadline = time.thread_time() + _FOR_A_BATCH_S
+        last, in_all = time.thread_time(), 0.0
         for item in items:
             yield item
-            deadline += _FOR_A_REQUEST_S - _COMMITTING_AN_INSTANCE_S * len(item.instance_ids)
-            if time.thread_time() > deadline:
+            due = _FOR_A_REQUEST_S - _COMMITTING_AN_INSTANCE_S * len(item.instance_ids)
+            excess, last = (now := time.thread_time()) - last - due, now
+            in_all, debt = in_all + excess, self._debts.pop(item.project, 0) + excess
+            if in_all > _FOR_A_BATCH_S or debt > _FOR_A_BATCH_S:
                 self.overdrawn_by = item
                 return
+            if debt > 0:
+                self._debts[item.project] = debt
 
 
 class Backlogs:

@@ -41,6 +41,7 @@ class Worker:
         self._courier = Courier(self._ledger, self.metrics, self.stopping)
         self._cycle = Cycle(self._ledger, self.metrics)
         self._backlogs = Backlogs(self._ledger)
+        self._debts: dict[str | None, float] = {}
         self._wait_out = retry_until(self.stopping)
         self._next_roll_call = 0.0
         self._worked_at = -_READY_S
@@ -111,7 +112,7 @@ class Worker:
         later = [item for item in items if item.project in behind]
         size, first_overdraft = self._settings.batch_size, True
         while now or later:
-            allowance, started = Allowance(), time.monotonic()
+            allowance, started = Allowance(self._debts), time.monotonic()
             batch = [validated(item) for item in allowance.within(now[:size])]
             rest = now[len(batch) :]
             now = self._batch(batch, allowance, rest) + rest

@@ -159,7 +159,7 @@ def waiting_line(cell, view, length):
 
     def whole():
         started = time.process_time()
-        assert try_line(view, waiters, (), math.inf) == ([], [], 0)
+        assert try_line(view, waiters, (), math.inf)[:4] == ([], [], 0, [])
         return time.process_time() - started
 
     def to_reach():

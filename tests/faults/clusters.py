@@ -20,8 +20,9 @@ class Sentinel(RedisServer):
         self.config.write_text(
             f"bind 127.0.0.1\nport {self.port}\ndir {self.folder}\n"
             f"sentinel monitor mymaster 127.0.0.1 {primary_port} 1\n"
-            "sentinel down-after-milliseconds mymaster 2000\n"
-            "sentinel failover-timeout mymaster 5000\n"
+            # Longer than a busy machine holds up a relay, or a primary that works is replaced.
+            "sentinel down-after-milliseconds mymaster 4000\n"
+            "sentinel failover-timeout mymaster 8000\n"
         )
 
     def start(self):

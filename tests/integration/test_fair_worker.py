@@ -15,7 +15,10 @@ GLANCE_S = loop._GLANCE_S
 
 @pytest.fixture
 def planned(monkeypatch):
-    """The VMs in the order planned. By a clock of our own, one named costly takes a second."""
+    """The VMs in the order planned. By a clock of our own, one named costly takes a second.
+
+    One named large takes a little less than a batch may.
+    """
     order = []
 
     class Clock:
@@ -27,7 +30,7 @@ def planned(monkeypatch):
 
         @staticmethod
         def thread_time():
-            return sum("costly" in name for name in order)
+            return sum(("costly" in name) + 0.08 * ("large" in name) for name in order)
 
     def plan(planner, request, *args, real=Planner.plan, **options):
         order.append(request.instance_ids[0])
@@ -71,6 +74,16 @@ def test_a_request_behind_a_flood_waits_for_one_of_it(
     assert planned.index("quiet") <= 3
     assert [name for name in planned if name != "quiet"] == [f"noisy-costly-{n}" for n in range(20)]
     wait_until(lambda: not cell.ledger.client.keys(cell.ledger.key("backlog*")))
+
+
+def test_a_flood_is_set_aside_even_if_no_batch_of_it_is_costly(start_cell, planned):
+    cell = start_cell(workers=0, batch_size=1)
+    cell.add_hosts(*hosts(4))
+    cell.publish(*(request(f"large-{n}", project="noisy") for n in range(6)))
+    worker = cell.add_worker()
+    wait_until(lambda: len(cell.events()) == 6)
+    assert worker.metrics.registry.get_sample_value("scheduler_deferred_requests_total") > 0
+    assert planned == [f"large-{n}" for n in range(6)]
 
 
 def test_a_request_that_only_came_in_a_costly_ones_batch_is_not_deferred(start_cell, planned):

@@ -91,8 +91,11 @@ class BaseCell:
     def publish(self, *bodies, content_type=MSGPACK):
         """Send messages straight to the request queue with plain kombu. Bytes go as they are."""
         with connect(self.settings) as connection:
-            producer = Producer(connection.default_channel)
-            for body in bodies:
+            producer = Producer(channel := connection.default_channel)
+            for count, body in enumerate(bodies, 1):
+                if count == len(bodies) and hasattr(channel, "basic_publish_confirm"):
+                    # RabbitMQ may drop what it has not confirmed when the connection closes.
+                    channel.basic_publish = channel.basic_publish_confirm
                 producer.publish(
                     body if isinstance(body, bytes) else msgpack.packb(body),
                     routing_key=request_queue(self.settings.cell),
