@@ -1,5 +1,5 @@
 # One image for the conductor, the workers and the command line. From the repository's root:
-#   docker build -f deploy/Dockerfile -t vm-scheduler:0.1.0 .
+#   docker build -f deploy/Dockerfile -t vm-scheduler:0.2.0 .
 FROM python:3.11-slim AS build
 WORKDIR /source
 COPY pyproject.toml README.md ./

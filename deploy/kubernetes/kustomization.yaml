@@ -8,4 +8,4 @@ resources:
 images:
   # Set newName to where you pushed the image.
   - name: vm-scheduler
-    newTag: 0.1.0
+    newTag: 0.2.0
