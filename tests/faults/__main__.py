@@ -15,6 +15,8 @@ from tests.support.servers import use_port_lane
 
 _FINDINGS_SHOWN = 20
 _REQUESTS_PER_FAULT = 15
+_AT_ONCE = 2
+"""On two cores, more would starve each other past the run's short timeouts."""
 
 
 def run(name, **options):
@@ -52,7 +54,7 @@ def main():
     names = options.on or list(DEPLOYMENTS)
     faults = -(-options.faults // len(names))
     load = {"requests": faults * _REQUESTS_PER_FAULT, "per_second": options.per_second}
-    with ProcessPoolExecutor(len(names)) as pool:  # each spends most of its time waiting
+    with ProcessPoolExecutor(_AT_ONCE) as pool:
         runs = {n: pool.submit(run, n, seed=options.seed, faults=faults, **load) for n in names}
     reports = {name: each.result() for name, each in runs.items()}
     for title, count in (
