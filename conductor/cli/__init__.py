@@ -8,6 +8,7 @@ import gc
 import sys
 from collections.abc import Callable
 from importlib.metadata import version
+from io import TextIOWrapper
 from typing import Annotated, Any
 
 import typer
@@ -100,4 +101,6 @@ def main() -> None:
     named = [each for each in app.registered_commands if [each.name] == sys.argv[1:2]]
     app.registered_commands = named or app.registered_commands
     gc.freeze()
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show
     app(prog_name="conductor")

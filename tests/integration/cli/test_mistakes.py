@@ -70,3 +70,10 @@ def test_a_conductor_that_is_not_there_gets_a_hint(monkeypatch):
     assert done.exit_code == 1
     assert "Cannot reach the conductor" in done.stderr
     assert "conductor dev" in done.stderr
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(cell):
+    cell.add_hosts(host("zürich-1"))
+    done = cell.run("hosts", env=cell.env | {"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, done.stderr) == (0, "")
+    assert r"z\xfcrich-1" in done.stdout
