@@ -83,7 +83,7 @@ $(CLOUDS)/installed: pyproject.toml | demo-servers
 $(LOWEST)/installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(PYTHON) tests/support/lowest.py > $(LOWEST)/constraints.txt
-	$(LOWEST)/bin/pip $(INSTALL) -c $(LOWEST)/constraints.txt -e . \
+	$(LOWEST)/bin/pip $(INSTALL) -c $(LOWEST)/constraints.txt -e '.[plot]' \
 		hypothesis psutil pytest pytest-timeout
 	@touch $@
 

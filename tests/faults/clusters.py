@@ -53,7 +53,7 @@ class ReplicatedRedis(ExitStack):
 
     @property
     def primary(self):
-        port = self.sentinel.client.sentinel_master("mymaster")["port"]
+        port = self.sentinel.client.sentinel_masters()["mymaster"]["port"]
         return next(server for server in self.servers if server.relay.port == port)
 
     @property
@@ -84,7 +84,7 @@ class ReplicatedRedis(ExitStack):
             client = self.sentinel.client
             known = client.sentinel_slaves("mymaster")
             states = [(each["flags"], each["master-link-status"]) for each in known]
-            settled = client.sentinel_master("mymaster")["flags"] == "master"
+            settled = client.sentinel_masters()["mymaster"]["flags"] == "master"
             return settled and states == [("slave", "ok")] * 2 and self._has_replicas(self.primary)
 
         wait_until(is_whole, what="two replicas")
