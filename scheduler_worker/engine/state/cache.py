@@ -1,8 +1,9 @@
 """A cache that is bounded in bytes and in entries."""
 
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
+
+from cachetools import FIFOCache
 
 T = TypeVar("T")
 
@@ -15,24 +16,23 @@ class Cache:
     """When it is full, the oldest go first. Keeping track of use would triple the cost of a hit."""
 
     def __init__(self) -> None:
-        self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
-        self._bytes = 0
+        self._entries: FIFOCache[Hashable, tuple[Any, int]] = FIFOCache(
+            _MOST_BYTES, getsizeof=lambda entry: entry[1]
+        )
 
     def get(self, key: Hashable, build: Callable[[], T]) -> T:
-        value: T = (self._entries.get(key) or self._add(key, build()))[0]
+        value: T
+        try:
+            value = self._entries[key][0]
+        except KeyError:
+            value = build()
+            # Keys hold tenants' text, so they count too.
+            size = len(repr(key)) + getattr(value, "nbytes", 0)
+            self._entries[key] = value, min(max(size, _MOST_BYTES // _MOST_ENTRIES), _MOST_BYTES)
         return value
 
     def items(self) -> list[tuple[Hashable, Any]]:
         return [(key, entry[0]) for key, entry in list(self._entries.items())]
 
     def discard(self, key: Hashable) -> None:
-        self._bytes -= self._entries.pop(key, (None, 0))[1]
-
-    def _add(self, key: Hashable, value: Any) -> tuple[Any, int]:
-        # Keys hold tenants' text, so they count too.
-        size = max(len(repr(key)) + getattr(value, "nbytes", 0), _MOST_BYTES // _MOST_ENTRIES)
-        self.discard(key)  # building it may have added it
-        while self._entries and self._bytes + size > _MOST_BYTES:
-            self.discard(next(iter(self._entries)))
-        self._entries[key], self._bytes = (value, size), self._bytes + size
-        return value, size
+        del self._entries[key]
