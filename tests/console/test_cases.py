@@ -107,7 +107,7 @@ def test_a_choice_of_least_waste_says_what_it_spared(cell):
     cell.add_hosts(host("full", vcpu=4), host("exact", vcpu=4), host("spare", vcpu=5))
     adopt(cell, "old", "full", {"vcpu": 4})
     ask(cell, "vm", strategy="least-waste")
-    assert "It spares room for VMs of vcpu 4" in text(cell, "vm", name="vm")
+    assert text(cell, "vm", name="vm").count("It spares room for VMs of vcpu 4") == 1
 
 
 def test_a_lack_on_a_node_is_spelt_in_gib(cell):
