@@ -33,13 +33,14 @@ def add(entries: list[Entry], fleet: Fleet, report: Report, linked_clone_gb: flo
         with report.at(place) as warn:
             disks = datastores.storage(element, known, warn)
             host = hosts.host(element, clusters.get(text(element, "CLUSTER_ID")), disks, warn)
-            host = hosts.with_hardware(host, element, warn)
+            use = hosts.hardware_use(element)
+            host = hosts.with_hardware(host, element, use, warn)
             usage = hosts.usage(element, disks)
             cordon = hosts.cordon(element)
             fleet.add_host(place, host, source_id=text(element, "ID"), cordon=cordon, usage=usage)
             for space in disks.pools.values():
                 fleet.add_pool(place, space.pool(), usage=space.usage)
-            imported[host.name], in_use[host.name] = (host, disks), hosts.hardware_use(element)
+            imported[host.name], in_use[host.name] = (host, disks), use
     # A host that was refused would make each of its VMs look like a further fault.
     report.check()
 

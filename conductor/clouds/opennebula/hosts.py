@@ -38,13 +38,13 @@ def host(element: Element, cluster: Element | None, storage: Storage, warn: Warn
     )
 
 
-def with_hardware(plain: Host, element: Element, warn: Warn) -> Host:
+def with_hardware(plain: Host, element: Element, use: Use, warn: Warn) -> Host:
     # The policy may be its cluster's, which need not be in the import.
-    can_pin = plain.attributes.get("PIN_POLICY") == "PINNED" or bool(topology.use(element).threads)
+    can_pin = plain.attributes.get("PIN_POLICY") == "PINNED" or bool(use.threads)
     if can_pin and plain.attributes.get("VMS_THREAD", "1") != "1":
         warn("VMS_THREAD is not honoured: a thread is given to one VM")
     numa = topology.nodes(element, can_pin)
-    if _pages_back_plain_vms(element, numa):
+    if _pages_back_plain_vms(element, numa, use):
         warn("its huge pages count as ordinary memory, since VMs that ask for none must be in them")
         numa = [node | {"pages": {}} for node in numa]
     devices = pci.offered(element, [node["id"] for node in numa])
@@ -69,10 +69,10 @@ def cordon(element: Element) -> str | None:
     return None if state in _MONITORED else f"{_STATES.get(state, state)} in OpenNebula"
 
 
-def _pages_back_plain_vms(element: Element, numa: list[Json]) -> bool:
+def _pages_back_plain_vms(element: Element, numa: list[Json], use: Use) -> bool:
     """A site can back every VM with huge pages in its driver's settings, unknown to oned."""
     pages_kb = sum(size * count for node in numa for size, count in node["pages"].items())
-    if not pages_kb or topology.use(element).pages:
+    if not pages_kb or use.pages:
         return False
     outside = max(number(element, "HOST_SHARE/MAX_MEM") - pages_kb, Decimal(0))
     return number(element, "HOST_SHARE/MEM_USAGE") > outside
