@@ -103,6 +103,11 @@ class BaseCell:
                     delivery_mode=2,
                 )
 
+    def empty(self):
+        """In one step, as a flush is: a worker's bookmark that outlived it would mislead it."""
+        script = "for _, key in ipairs(redis.call('KEYS', ARGV[1])) do redis.call('DEL', key) end"
+        self.ledger.client.eval(script, 0, self.ledger.key("*"))
+
     def events(self):
         found, after = [], None
         while (page := self.client.call("GET", "events", after=after))["items"]:

@@ -12,7 +12,5 @@ def _running(redis_server):
 @pytest.fixture
 def cell(_running):
     """One cell for all these tests, emptied for each."""
-    ledger = _running.ledger
-    if keys := ledger.client.keys(ledger.key("*")):
-        ledger.client.delete(*keys)
+    _running.empty()
     return _running

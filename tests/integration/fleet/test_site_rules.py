@@ -170,7 +170,7 @@ def test_an_export_carries_rules_and_policy_to_another_cell_and_to_a_plan(cell, 
     offline = conductor(None, f"plan a --vcpu 1 --label os=windows --fleet {tmp_path}/all.jsonl")
     assert lines(offline)[0] == "Would place a on h2"
 
-    cell.ledger.client.delete(*cell.ledger.client.keys(cell.ledger.key("*")))
+    cell.empty()
     conductor(cell, f"import {tmp_path}/all.jsonl")
     assert (cell.client.policy(), cell.client.rules()) == (policy, rules)
     assert result(ask(cell, "a", labels=WINDOWS)) == "h2"
