@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from scheduler_worker.engine.rules.demand import Demand
-from scheduler_worker.engine.rules.hardware.need import need_of
-from scheduler_worker.engine.rules.waste.free import after, by_shape, free_on, node_sets
+from scheduler_worker.engine.rules.waste.after import after
+from scheduler_worker.engine.rules.waste.index import index_of
 from scheduler_worker.engine.rules.waste.kinds import Kinds
 from scheduler_worker.engine.rules.waste.room import usable_room
 from scheduler_worker.engine.rules.waste.sample import sample
@@ -67,17 +67,17 @@ class _Weighing:
         self, demand: Demand, fleet: Fleet, mix: dict[str, int], hosts: Mask, fullness: Scores
     ) -> None:
         kinds = fleet.cached(("kinds", *mix), lambda: Kinds([*map(read_kind, mix)], fleet))
-        self._kinds, self._vms, need = kinds, [*mix.values()], need_of(demand, fleet)
-        self._sample = rows, counts, alike = sample(hosts, fullness, kinds, fleet)
+        self._kinds, self._vms, index = kinds, [*mix.values()], index_of(kinds, fleet)
+        self._sample = rows, counts, alike = sample(hosts, index)
         self._counts = counts.astype(np.float32)
 
         found, room_in_all = [], np.ones(len(mix), np.float32)
-        for shape in by_shape(rows, fleet):
-            free = free_on(shape, kinds, fleet)
+        for shape in index.reader.by_shape(rows):
+            free = index.reader.free(shape)
             left = after(demand, shape, free, kinds, fleet)
-            room, room_left = usable_room(free, left, node_sets(need, free, left), kinds)
-            room_in_all += room @ self._counts[shape.positions]
-            found.append((shape.positions, left, room[:, None] - room_left))
+            room = usable_room(free, left, kinds)
+            room_in_all += room[:, 0] @ self._counts[shape.positions]
+            found.append((shape.positions, left, room[:, :1] - room[:, 1:]))
         self._weights = np.array(self._vms, np.float32) / room_in_all
 
         waste = np.empty(len(rows), np.float32)
@@ -89,7 +89,7 @@ class _Weighing:
             if len(by_place) == 1:
                 waste[positions], self._lost[positions] = by_place[0], lost[:, 0].T
             else:
-                by_place[(left.nodes < 0).any(axis=0)] = by_place.max()
+                by_place[(left.free.nodes < 0).any(axis=0)] = by_place.max()
                 self._nodes[positions] = best = by_place.argmin(axis=0)
                 waste[positions] = by_place.min(axis=0)
                 self._lost[positions] = lost.T[np.arange(len(best)), best]

@@ -4,30 +4,41 @@ A host, node or device that cannot take one at all counts for nothing. Above one
 because in a mixed cell other kinds will use the remainder.
 """
 
+from functools import cache
+
 import numpy as np
 
 from scheduler_worker.engine.rules.hardware.fit import count
+from scheduler_worker.engine.rules.waste.after import After
 from scheduler_worker.engine.rules.waste.free import Devices, Free
 from scheduler_worker.engine.rules.waste.kinds import DeviceNeeds, Floats, Kinds, Needs
 from scheduler_worker.engine.state.allocation import ONE
-from scheduler_worker.engine.state.arrays import PLENTY, Amounts, Mask
+from scheduler_worker.engine.state.arrays import PLENTY, Amounts, Rows
 
 _ALMOST_ONE = np.float32(1 - 1e-6)
 """An exact fit must not be lost to rounding."""
 
 
-def usable_room(before: Free, after: Free, places: Mask, kinds: Kinds) -> tuple[Floats, Floats]:
-    """By kind and host, the room there is; and by kind, place and host, what would be left."""
-    room = _times(before.amounts, after.amounts, kinds.of_host)
+def usable_room(before: Free, after: After, kinds: Kinds) -> Floats:
+    """By kind, state and host. The first state is the present, and one follows for each place."""
+    left, states = after.free, _states(before.nodes.shape[1], in_turn=after.in_turn)
+    room = _times(before.amounts, left.amounts, kinds.of_host)
     for name, devices in before.devices.items():
         needs = kinds.of_devices[name]
-        both = (np.concatenate(pair, -1) for pair in zip(devices, after.devices[name], strict=True))
+        both = (np.concatenate(pair, -1) for pair in zip(devices, left.devices[name], strict=True))
         room[needs.kinds] = np.minimum(room[needs.kinds], _on_devices(Devices(*both), needs))
     room *= room >= _ALMOST_ONE
-    room = room.reshape(len(room), 2, -1).repeat([1, places.shape[1]], axis=1)
+    room = room.reshape(len(room), 2, -1).repeat([1, states.shape[1] - 1], axis=1)
     if len(with_nodes := room[kinds.without_nodes :]):
-        np.minimum(with_nodes, _on_nodes(before.nodes, after.nodes, places, kinds), out=with_nodes)
-    return room[:, 0], room[:, 1:]
+        np.minimum(with_nodes, _on_nodes(before.nodes, left.nodes, states, kinds), out=with_nodes)
+    return room
+
+
+@cache
+def _states(nodes: int, *, in_turn: bool) -> Rows:
+    """By node and state, its position among the nodes before the VM and then those after."""
+    is_taken = np.eye(nodes, nodes + 1, 1, np.intp) if in_turn else np.array([0, 1])
+    return np.arange(nodes)[:, None] + nodes * is_taken
 
 
 def _times(before: Amounts, after: Amounts, needs: Needs) -> Floats:
@@ -40,23 +51,19 @@ def _times(before: Amounts, after: Amounts, needs: Needs) -> Floats:
     return times
 
 
-def _on_nodes(before: Amounts, after: Amounts, places: Mask, kinds: Kinds) -> Floats:
-    """By kind, state and host. The first state is the present one."""
+def _on_nodes(before: Amounts, after: Amounts, states: Rows, kinds: Kinds) -> Floats:
     _, nodes, hosts = before.shape
     times = _times(before, after, kinds.of_node)
     times *= times >= _ALMOST_ONE
-    was, left = times.reshape(len(times), 2, nodes, 1, hosts).transpose(1, 2, 0, 3, 4)
-    parts = np.empty((nodes, len(times), 1 + places.shape[1], hosts), np.float32)
-    parts[:] = was
-    np.copyto(parts[:, :, 1:], left, where=places[:, None])
-    room: Floats = parts.sum(axis=0)
+    parts = times.reshape(len(times), 2 * nodes, hosts).take(states, axis=1)
+    room: Floats = np.add.reduce(parts, 1)
     if len(wanted := kinds.nodes_of_the_rest):
-        parts, whole = parts[:, kinds.of_one_node :], room[kinds.of_one_node :]
+        parts, whole = parts[kinds.of_one_node :], room[kinds.of_one_node :]
         # No VM has two parts on one node, so the roomiest is of use only as far as the others go.
-        rest = (whole - parts.max(axis=0, initial=0)) / (wanted - 1)
+        rest = (whole - np.maximum.reduce(parts, 1, initial=0)) / (wanted - 1)
         np.minimum(rest, whole / wanted, out=whole)
         if kinds.most_nodes > 2:  # for two, `rest` has seen to it
-            whole *= count(parts > 0) >= wanted
+            whole *= count(parts > 0, axis=1) >= wanted
     return room
 
 
