@@ -68,6 +68,7 @@ def _devices_after(
 
 def _first(values: np.ndarray, count: int) -> Mask:
     """In each column, so many of the least."""
+    least = values.argmin(axis=0) if count == 1 else values.argsort(axis=0, kind="stable")[:count]
     chosen = np.zeros(values.shape, bool)
-    chosen[values.argsort(axis=0, kind="stable")[:count], np.arange(values.shape[1])] = True
+    chosen[least, np.arange(values.shape[1])] = True
     return chosen

@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from scheduler_worker.contract.topology import NODE_RESOURCES
-from scheduler_worker.engine.state.allocation import ONE
 from scheduler_worker.engine.state.arrays import Rows
 from scheduler_worker.engine.state.fleet import Fleet
 from scheduler_worker.engine.state.hardware.counters import MEMORY, PAGES, page_count
@@ -21,22 +21,22 @@ MOST_RESOURCES = 8
 
 
 class Needs(NamedTuple):
+    """Kinds share most of their amounts, so each amount of a resource is listed once."""
+
     resources: tuple[str, ...]
-    asked: Rows
-    """For each kind, a column of the resources that it asks for: repeated, to make them as long."""
-    inverses: Floats
-    """One over each of those amounts, with an axis for the hosts."""
-
-
-class DeviceNeeds(NamedTuple):
-    """Those of the kinds that ask for one kind of device."""
-
-    kinds: Rows
+    resource_of: Rows
+    """Sorted. For each amount, the position of its resource."""
     amounts: Floats
-    shares: Floats
-    """The distinct amounts that they take of one device."""
-    share_of: Rows
-    """For each of them, its position in `shares`."""
+    """With an axis for the hosts."""
+    inverses: Floats
+    """One over each, because multiplying is quicker than dividing."""
+    asked: Rows
+    """For each kind, a column of its amounts' positions: repeated, to make them as long."""
+
+    def positions(self, resource: str) -> slice:
+        """Those of its amounts."""
+        at = self.resources.index(resource)
+        return slice(*self.resource_of.searchsorted([at, at + 1]).tolist())
 
 
 class Kinds:
@@ -51,7 +51,7 @@ class Kinds:
         self.most_nodes = max(several, default=1)
         self.of_node = _needs([of_node(kind) for kind in kinds if kind.nodes])
         self.of_devices = {
-            name: _device_needs(np.array([k.resources.get(name, 0) for k in kinds], np.float32))
+            name: self.of_host.positions(name)
             for name in self.of_host.resources
             if name in fleet.hardware.kinds
         }
@@ -75,17 +75,17 @@ def _needs(kinds: Sequence[dict[str, int]]) -> Needs:
     names = sorted(name for name, _ in asked.most_common(MOST_RESOURCES))
     # One that asks for none of them has the row that `room._times` adds after the last.
     own = [
-        [(at, 1 / kind[name]) for at, name in enumerate(names) if kind.get(name)]
-        or [(len(names), 1.0)]
+        [(at, kind[name]) for at, name in enumerate(names) if kind.get(name)] or [(len(names), 1)]
         for kind in kinds
     ]
+    position = {pair: at for at, pair in enumerate(sorted({*chain(*own)}))}
+    resource_of, amounts = np.array([*position], np.float64).reshape(-1, 2).T
     depth = max(map(len, own), default=1)
-    pairs = np.array([(each * depth)[:depth] for each in own]).reshape(len(kinds), depth, 2).T
-    rows, inverses = pairs[0].astype(np.intp, "C"), pairs[1].astype(np.float32, "C")
-    return Needs(tuple(names), rows, inverses[:, :, None])
-
-
-def _device_needs(amounts: Floats) -> DeviceNeeds:
-    kinds = np.flatnonzero(amounts)
-    shares, share_of = np.unique(np.minimum(amounts[kinds], ONE), return_inverse=True)
-    return DeviceNeeds(kinds, amounts[kinds, None], shares, share_of)
+    columns = [[position[pair] for pair in (each * depth)[:depth]] for each in own]
+    return Needs(
+        tuple(names),
+        resource_of.astype(np.intp),
+        amounts.astype(np.float32)[:, None],
+        (1 / amounts).astype(np.float32)[:, None],
+        np.array(columns, np.intp).reshape(-1, depth).T.copy(),
+    )

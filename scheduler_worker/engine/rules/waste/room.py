@@ -8,10 +8,10 @@ from functools import cache
 
 import numpy as np
 
-from scheduler_worker.engine.rules.hardware.fit import count
+from scheduler_worker.engine.rules.hardware.fit import any_of, count
 from scheduler_worker.engine.rules.waste.after import After
 from scheduler_worker.engine.rules.waste.free import Devices, Free
-from scheduler_worker.engine.rules.waste.kinds import DeviceNeeds, Floats, Kinds, Needs
+from scheduler_worker.engine.rules.waste.kinds import Floats, Kinds, Needs
 from scheduler_worker.engine.state.allocation import ONE
 from scheduler_worker.engine.state.arrays import PLENTY, Amounts, Rows
 
@@ -22,12 +22,12 @@ _ALMOST_ONE = np.float32(1 - 1e-6)
 def usable_room(before: Free, after: After, kinds: Kinds) -> Floats:
     """By kind, state and host. The first state is the present, and one follows for each place."""
     left, states = after.free, _states(before.nodes.shape[1], in_turn=after.in_turn)
-    room = _times(before.amounts, left.amounts, kinds.of_host)
+    times = _times(before.amounts, left.amounts, kinds.of_host)
     for name, devices in before.devices.items():
-        needs = kinds.of_devices[name]
-        both = (np.concatenate(pair, -1) for pair in zip(devices, left.devices[name], strict=True))
-        room[needs.kinds] = np.minimum(room[needs.kinds], _on_devices(Devices(*both), needs))
-    room *= room >= _ALMOST_ONE
+        own = kinds.of_devices[name]
+        room = _on_devices(devices, left.devices[name], kinds.of_host.amounts[own])
+        np.minimum(times[own], room, out=times[own])
+    room = _by_kind(times, kinds.of_host)
     room = room.reshape(len(room), 2, -1).repeat([1, states.shape[1] - 1], axis=1)
     if len(with_nodes := room[kinds.without_nodes :]):
         np.minimum(with_nodes, _on_nodes(before.nodes, left.nodes, states, kinds), out=with_nodes)
@@ -42,19 +42,24 @@ def _states(nodes: int, *, in_turn: bool) -> Rows:
 
 
 def _times(before: Amounts, after: Amounts, needs: Needs) -> Floats:
-    """By kind, as far as the scarcest resource goes: all of `before`, and then all of `after`."""
+    """By amount, how often it goes into all of `before`, and then into all of `after`."""
     free = np.empty((len(before) + 1, 2, *before.shape[1:]), np.float32)
     free[:-1, 0], free[:-1, 1], free[-1] = before, after, PLENTY
-    each = free.reshape(len(free), -1).take(needs.asked, axis=0)
-    each *= needs.inverses
-    times: Floats = np.minimum.reduce(each, initial=PLENTY)
+    times: Floats = free.reshape(len(free), -1).take(needs.resource_of, axis=0)
+    times *= needs.inverses
     return times
+
+
+def _by_kind(times: Floats, needs: Needs) -> Floats:
+    """As far as its scarcest resource goes."""
+    times *= times >= _ALMOST_ONE
+    room: Floats = np.minimum.reduce(times.take(needs.asked, axis=0), initial=PLENTY)
+    return room
 
 
 def _on_nodes(before: Amounts, after: Amounts, states: Rows, kinds: Kinds) -> Floats:
     _, nodes, hosts = before.shape
-    times = _times(before, after, kinds.of_node)
-    times *= times >= _ALMOST_ONE
+    times = _by_kind(_times(before, after, kinds.of_node), kinds.of_node)
     parts = times.reshape(len(times), 2 * nodes, hosts).take(states, axis=1)
     room: Floats = np.add.reduce(parts, 1)
     if len(wanted := kinds.nodes_of_the_rest):
@@ -67,10 +72,12 @@ def _on_nodes(before: Amounts, after: Amounts, states: Rows, kinds: Kinds) -> Fl
     return room
 
 
-def _on_devices(devices: Devices, needs: DeviceNeeds) -> Floats:
-    free, shares = devices.free.astype(np.float32), needs.shares[:, None, None]
-    usable = (free >= shares) & (devices.shareable | (shares == ONE))
-    room: Floats = (free * usable).sum(axis=1)[needs.share_of] / needs.amounts
+def _on_devices(before: Devices, after: Devices, amounts: Floats) -> Floats:
+    """As `_times`, for the amounts of one kind of device."""
+    free = np.array([before.free, after.free], np.float32)
+    shares = np.minimum(amounts, ONE)[:, None, None]
+    usable = (free >= shares) & (before.shareable | (shares == ONE))
+    room: Floats = (free * usable).sum(axis=2) / amounts[:, None]
     # A host that has only a plain amount of the kind has no device to limit it.
-    room[:, ~devices.present.any(axis=0)] = PLENTY
-    return room
+    np.copyto(room, PLENTY, where=~any_of(before.present))
+    return room.reshape(len(room), -1)
