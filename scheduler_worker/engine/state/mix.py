@@ -34,6 +34,8 @@ class Mix:
         self._uncounted: list[tuple[Allocation, int]] = []
         self._counts: dict[str, int] = {}
         self._ranked: list[tuple[int, str]] = []
+        self._commonest: dict[str, int] | None = None
+        """Kept while only their counts change."""
 
     def add(self, allocation: Allocation, sign: int) -> None:
         self._uncounted.append((allocation, sign))
@@ -51,8 +53,10 @@ class Mix:
         """In the order of their texts. Of two that are as common, the later text gets in."""
         self.read()
         self._catch_up()
-        kinds = sorted([kind for count, kind in self._ranked[-MOST_KINDS:] if count > 0])
-        return {kind: self._counts[kind] for kind in kinds}
+        if self._commonest is None:
+            top = sorted((kind, count) for count, kind in self._ranked[-MOST_KINDS:] if count > 0)
+            self._commonest = dict(top)
+        return self._commonest.copy()
 
     def _catch_up(self) -> None:
         for allocation, sign in self._uncounted:
@@ -67,6 +71,10 @@ class Mix:
         if count := before + difference:
             self._counts[kind] = count
             insort(self._ranked, (count, kind))
+        if self._commonest and kind in self._commonest and difference > 0:
+            self._commonest[kind] = count
+        else:
+            self._commonest = None
 
 
 def kind_of(allocation: Allocation) -> str | None:

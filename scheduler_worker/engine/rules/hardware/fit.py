@@ -205,7 +205,10 @@ class Fits(dict[Block, Fit]):
     def catch_up(self) -> None:
         for block, fit in self.items():
             if fit.is_outdated():
-                self[block], self._hosts = self._fit(block), None
+                self[block] = now = self._fit(block)
+                if self._hosts is not None and len(differ := (now.hosts != fit.hosts).nonzero()[0]):
+                    self._hosts = self._hosts.copy()  # a caller may still have it
+                    self._hosts[now.rows[differ]] = now.hosts[differ]
 
     def hosts(self) -> Mask:
         """Those of the whole fleet that meet the need. Do not change it."""

@@ -62,7 +62,10 @@ def _on_nodes(before: Amounts, after: Amounts, states: Rows, kinds: Kinds) -> Fl
     times = _by_kind(_times(before, after, kinds.of_node), kinds.of_node)
     parts = times.reshape(len(times), 2 * nodes, hosts).take(states, axis=1)
     room: Floats = np.add.reduce(parts, 1)
-    if len(wanted := kinds.nodes_of_the_rest):
+    if nodes == kinds.most_nodes == 2:  # the usual case, and a short way to what follows
+        parts = parts[kinds.of_one_node :]
+        np.minimum(parts[:, 0], parts[:, 1], out=room[kinds.of_one_node :])
+    elif len(wanted := kinds.nodes_of_the_rest):
         parts, whole = parts[kinds.of_one_node :], room[kinds.of_one_node :]
         # No VM has two parts on one node, so the roomiest is of use only as far as the others go.
         rest = (whole - np.maximum.reduce(parts, 1, initial=0)) / (wanted - 1)
