@@ -24,6 +24,9 @@ from tests.support.hardware import gpu, on_node, running
 from tests.support.shorthand import rule
 
 _AT_ONCE = 250
+_ROUNDS = 5
+"""Many more, of 1,000 requests each, would use up the GPUs of the model that is asked for."""
+_FIGURES = ("per_s", "worker_us", "redis_us")
 _ON_A_MODEL = {"gpu": {"constraints": [rule("model", "m0")], "numa": "required"}}
 _PINNED = {"page_kb": 2048, "threads": "require", "emulator": "isolate"}
 KINDS = {
@@ -90,8 +93,8 @@ def load(cell, hosts, cores):
         adopt(conductor, {f"old-{n}": Adoption(**resident(n, cores())) for n in numbers}, "merge")
 
 
-def hardware(rig, hosts=10_000, size=1000, rounds=3):
-    """For each kind of request, medians over the rounds."""
+def hardware(rig, hosts=10_000, size=1000, rounds=_ROUNDS):
+    """For each kind of request, medians over the rounds. A share is of that round's plain rate."""
     chance, numbers = random.Random(1), count()
     with rig.cell() as cell:
         load(cell, hosts, lambda: chance.randint(1, 19))
@@ -100,15 +103,18 @@ def hardware(rig, hosts=10_000, size=1000, rounds=3):
         def measure(kind, size):
             before, drained = cell.selected(), cell.drain([*requests(kind, islice(numbers, size))])
             assert cell.selected() == before + size
-            return drained.per_s, drained.worker_us, drained.redis_us
+            return drained
 
         sizes = [50, *[size] * rounds]  # the first round warms the caches
         _, *found = ({kind: measure(kind, n) for kind in (*KINDS, *MIXES)} for n in sizes)
-    return {
-        f"hardware.{kind}.{name}": median(each[kind][at] for each in found)
-        for kind in found[0]
-        for at, name in enumerate(("per_s", "worker_us", "redis_us"))
-    }
+    figures = {}
+    for kind in found[0]:
+        for name in _FIGURES:
+            figures[f"hardware.{kind}.{name}"] = median(getattr(r[kind], name) for r in found)
+        shares = [r[kind].per_s / r["Plain"].per_s for r in found]
+        for name, pick in (("share", median), ("least", min), ("most", max)):
+            figures[f"hardware.{kind}.{name}"] = pick(shares)
+    return figures
 
 
 def hardware_memory(rig, hosts=100_000):
@@ -129,22 +135,21 @@ def main():
     parser.add_argument("--memory", action="store_true", help="measure that, and not the rates")
     parser.add_argument("--hosts", type=int, help="by default 10,000, or for memory 100,000")
     parser.add_argument("--requests", type=int, default=1000, help="of each kind, in a round")
-    parser.add_argument("--rounds", type=int, default=3, help="each figure is their median")
+    parser.add_argument("--rounds", type=int, default=_ROUNDS, help="each figure is their median")
     args = parser.parse_args()
     with TemporaryDirectory() as folder, closing(Rig(Path(folder))) as rig:
         if args.memory:
             size = hardware_memory(rig, args.hosts or 100_000)["hardware.worker_mb"]
             return print(f"A worker takes {size:,.0f} MB")
         figures = hardware(rig, args.hosts or 10_000, args.requests, args.rounds)
-    print("| Requests | A second | Worker's CPU, µs | Redis's | Against plain | By CPU time |")
+    print("| Requests | A second | Worker's CPU, µs | Redis's | Against plain | In single rounds |")
     print("|---" * 6 + "|")
     for kind in (*KINDS, *MIXES):
-        ours, plain = (
-            [figures[f"hardware.{each}.{name}"] for name in ("per_s", "worker_us", "redis_us")]
-            for each in (kind, "Plain")
+        *ours, share, least, most = (
+            figures[f"hardware.{kind}.{name}"] for name in (*_FIGURES, "share", "least", "most")
         )
-        ratios = f"{ours[0] / plain[0]:.0%} | {sum(plain[1:]) / sum(ours[1:]):.0%}"
-        print(f"| {kind} | {' | '.join(f'{n:,.0f}' for n in ours)} | {ratios} |")
+        shares = f"{share:.0%} | {least:.0%} to {most:.0%}"
+        print(f"| {kind} | {' | '.join(f'{n:,.0f}' for n in ours)} | {shares} |")
     return None
 
 

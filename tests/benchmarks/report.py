@@ -82,8 +82,7 @@ def _rows():
     yield "A worker at 100,000 hosts", _alone, "scale.100000.worker_mb", "{:.0f} MB"
     yield "The same, of 2 nodes and 128 threads", _alone, "hardware.worker_mb", "{:.0f} MB"
     for kind, what in zip(MIXES, ("NUMA or devices", "The same, `least-waste`"), strict=True):
-        rates = f"hardware.{kind}.per_s", "hardware.Plain.per_s"
-        yield f"{what}, against plain requests", _share, *rates
+        yield f"{what}, against plain requests", _alone, f"hardware.{kind}.share", "{:.0%}"
     rates = "heartbeats.beating.per_s", "heartbeats.silent.per_s"
     yield "With 10,000 heartbeats in 30 s, against none", _share, *rates
     rates = "waiting.5000.per_s", "waiting.0.per_s"
