@@ -140,6 +140,33 @@ def test_the_mix_follows_changes_and_their_undoing_and_gives_only_the_commonest(
     assert world.mix.commonest() == before
 
 
+def test_the_commonest_kinds_are_right_after_each_vm_that_comes_or_goes(make_world):
+    sizes = range(1, 2 * MOST_KINDS)
+    vms = {f"vm{size}": {"host": "h", "resources": {"vcpu": size}} for size in sizes}
+    kinds = [*make_world({"h": sized(vcpu=9999)}, vms).instances.values()]
+    chance, mix, counts = random.Random(0), Mix(), Counter()
+    for vm in chance.choices(kinds, k=1000):
+        sign = chance.choice([1, 1, -1]) if counts[kind_of(vm)] else 1
+        mix.add(vm, sign)
+        counts[kind_of(vm)] += sign
+        ranked = sorted((count, kind) for kind, count in (+counts).items())[-MOST_KINDS:]
+        assert [*mix.commonest().items()] == sorted((kind, count) for count, kind in ranked)
+
+
+@pytest.mark.parametrize(
+    ("free", "lost"), [((8, 12), 0), ((8, 8), 0.25), ((8, 8, 0), 0.25), ((8, 8, 8), 0.12)]
+)
+def test_vms_of_two_nodes_have_room_only_as_far_as_the_lesser_nodes_go(make_world, free, lost):
+    def with_free(*amounts):
+        return machine(*(node(n, vcpu=amount) for n, amount in enumerate(amounts)))
+
+    hosts = {"full": with_free(4, 4), "exact": with_free(4, 4), "h": with_free(*free)}
+    world = make_world(hosts, {"old": running("full", on_node(0, vcpu=4), on_node(1, vcpu=4))})
+    found = dry_run(Request(instance_ids=["vm"], resources={"vcpu": 1}, numa={}, **LEAST), world)
+    [choice] = found["choices"]
+    assert (choice["best"][0]["host"], choice["spared"]["room_lost"]) == ("h", lost)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_what_is_kept_between_decisions_follows_any_hardware(make_world, plan, seed):
     chance = random.Random(seed)
